@@ -1,0 +1,119 @@
+"""A whole dataset in memory, as bytes, and the ways of splitting it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from clgen_bench.config import Protocol
+from clgen_bench.errors import UserError
+from clgen_bench.files import cache_lock, cache_path, replacing
+
+MAX_BYTES = 16 * 2**30
+TEST_SHARE = 0.2
+VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Split:
+    images: np.ndarray
+    """uint8, (count, channels, size, size)"""
+    labels: np.ndarray
+    """int64 indices into the class list"""
+
+    def __getitem__(self, rows: np.ndarray) -> "Split":
+        return Split(self.images[rows], self.labels[rows])
+
+    def shuffled_ranks(self) -> np.ndarray:
+        """Each image's place within its class, in a shuffle that is the same for every run."""
+        # RandomState, unlike Generator, promises the same stream in every NumPy version.
+        order = np.lexsort((np.random.RandomState(0).permutation(len(self.labels)), self.labels))
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order)) - np.searchsorted(self.labels[order], self.labels[order])
+        return ranks
+
+    def hold_out(self, share: float, classes: tuple[str, ...]) -> tuple["Split", "Split"]:
+        """The rest, and `share` of each class."""
+        counts = np.bincount(self.labels, minlength=len(classes))
+        if counts.min() < 2:
+            raise UserError(f"class {classes[counts.argmin()]!r} has too few images to hold one out; add more")
+        held = self.shuffled_ranks() < np.maximum(1, np.round(counts * share))[self.labels]
+        return self[~held], self[held]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    train: Split
+    test: Split
+
+    def __post_init__(self) -> None:
+        for name, split in (("training", self.train), ("test", self.test)):
+            counts = np.bincount(split.labels, minlength=len(self.classes))
+            if counts.min() == 0:
+                raise UserError(f"class {self.classes[counts.argmin()]!r} has no {name} images; add some or remove it")
+
+    @classmethod
+    def of(cls, classes: tuple[str, ...], train: Split, test: Split | None) -> "Dataset":
+        return cls(classes, train, test) if test else cls(classes, *train.hold_out(TEST_SHARE, classes))
+
+    @cached_property
+    def checksum(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.classes, self.train.images.shape]).encode())
+        for split in (self.train, self.test):
+            digest.update(np.ascontiguousarray(split.images).data)
+            digest.update(split.labels.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def under(self, protocol: Protocol) -> "Dataset":
+        """The images that a run learns from and is scored on."""
+        train, test = self.train, self.test
+        if protocol.split == "validation":
+            train, test = train.hold_out(VALIDATION_SHARE, self.classes)
+        if protocol.images_per_class:
+            train, test = (split[split.shuffled_ranks() < protocol.images_per_class] for split in (train, test))
+        return Dataset(self.classes, train, test)
+
+
+def require_within_limit(size: int, origin: object) -> None:
+    if size > MAX_BYTES:
+        raise UserError(
+            f"{origin} would take {size / 2**30:.1f} GiB once decoded, above the limit of {MAX_BYTES / 2**30:g} GiB; "
+            "use fewer images or a smaller image_size"
+        )
+
+
+def cached(key: object, files: list[Path], decode: Callable[[], Dataset]) -> Dataset:
+    """`decode()`, done again only when one of `files` has come, gone or changed."""
+    stats = ((file, file.stat()) for file in files)
+    stamp = _digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats])
+    path = cache_path("decoded", f"{_digest(key)}.npz")
+    with cache_lock(path):
+        try:
+            with np.load(path) as saved:
+                if saved["stamp"] == stamp:
+                    train, test = Split(saved["x_train"], saved["y_train"]), Split(saved["x_test"], saved["y_test"])
+                    return Dataset(tuple(saved["classes"].tolist()), train, test)
+        except (FileNotFoundError, BadZipFile, EOFError, ValueError):
+            pass  # absent or damaged, and the originals are at hand
+        data = decode()
+        with replacing(path) as file:
+            np.savez(
+                file,
+                stamp=stamp,
+                classes=data.classes,
+                x_train=data.train.images,
+                y_train=data.train.labels,
+                x_test=data.test.images,
+                y_test=data.test.labels,
+            )
+        return data
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

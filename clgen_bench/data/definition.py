@@ -1,0 +1,151 @@
+"""A benchmark's definition: its dataset, class orders, experiences and profiles."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, model_validator
+
+from clgen_bench.config import PROFILES, ClassOrder
+from clgen_bench.data import arrays, imagenet
+from clgen_bench.data.dataset import Dataset
+from clgen_bench.data.folder import read_folder
+from clgen_bench.data.published import PUBLISHED
+from clgen_bench.errors import UserError, unknown
+from clgen_bench.parsing import Model, merge, read_yaml, validate
+
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
+
+
+class Source(Model):
+    kind: Literal["image-folder", "npz", "arrays", "fashion-mnist", "mnist", "svhn", "cifar10", "cifar100", "imagenet"]
+    path: Text | None = None
+    pixel_range: tuple[float, float] | None = None
+    synsets: list[imagenet.Synset] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Source:
+        needed = {"image-folder": "path", "npz": "path", "imagenet": "synsets"}.get(self.kind)
+        if needed and not getattr(self, needed):
+            raise UserError(f"a dataset of kind {self.kind} needs dataset.{needed}")
+        if self.pixel_range and (self.kind not in ("npz", "arrays") or self.pixel_range[0] >= self.pixel_range[1]):
+            raise UserError("pixel_range is for arrays and .npz files, and gives black and then white, as in [0, 1]")
+        return self
+
+
+class Definition(Model):
+    name: Annotated[Text, Field(min_length=1)]
+    dataset: Source
+    image_size: Literal[28, 32, 64]
+    classes_per_experience: PositiveInt | list[PositiveInt]
+    orders: list[ClassOrder] = []
+    profiles: dict[str, dict[str, Any]] = {}
+
+    _file: Path | None = PrivateAttr(None)
+    _built_in: bool = PrivateAttr(False)
+    _loaded: dict[Path | None, Dataset] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, built_in: bool = False) -> Definition:
+        definition = validate(cls, {"name": path.stem} | read_yaml(path), str(path))
+        definition._file, definition._built_in = path.resolve(), built_in
+        return definition
+
+    @property
+    def user_file(self) -> Path | None:
+        return None if self._built_in else self._file
+
+    def profile(self, name: str) -> dict[str, Any]:
+        """The image size's profile under the benchmark's own. A profile of a new name starts from `fast`."""
+        defaults = PROFILES[self.image_size]
+        if name not in defaults and name not in self.profiles:
+            raise unknown("profile", name, defaults | self.profiles)
+        return merge(defaults.get(name, defaults["fast"]), self.profiles.get(name, {}))
+
+    @property
+    def order_numbers(self) -> range:
+        return range(1, max(1, len(self.orders)) + 1)
+
+    def check_order(self, number: int) -> None:
+        if number not in self.order_numbers:
+            nearest = min(max(number, 1), self.order_numbers[-1])
+            choices = ", ".join(map(str, self.order_numbers))
+            raise UserError(f"unknown order {number} of {self.name}; did you mean {nearest}? Choices: {choices}")
+
+    def experiences(self, classes: Sequence[str], number: int, own: ClassOrder | None = None) -> list[list[str]]:
+        """The class names of each experience, in order `number` or in an order of the user's own."""
+        self.check_order(number)
+        entries = own or (self.orders[number - 1] if self.orders else classes)
+        order = [_class_name(entry, classes, surely_index=self._built_in and not own) for entry in entries]
+        if repeated := [name for name, count in Counter(order).items() if count > 1]:
+            raise UserError(f"class {repeated[0]!r} is in the order twice; list each class once")
+        step = self.classes_per_experience
+        sizes = [step] * (len(order) // step) if isinstance(step, int) else step
+        if sum(sizes) != len(order):
+            raise UserError(
+                f"{len(order)} classes do not divide into experiences of {step}; change the order, "
+                f"or give classes_per_experience a list that sums to {len(order)}"
+            )
+        return [order[sum(sizes[:index]) :][:size] for index, size in enumerate(sizes)]
+
+    def load(self, data_dir: Path | None = None) -> Dataset:
+        if self.dataset.kind == "arrays":
+            if None not in self._loaded:
+                raise UserError("a dataset of kind arrays is made in Python, by clgen_bench.define_benchmark")
+            return self._loaded[None]
+        if data_dir not in self._loaded:
+            data = self._read(data_dir)
+            if (size := data.train.images.shape[-1]) != self.image_size:
+                raise UserError(f"{self.dataset.kind} has images of size {size}; set image_size: {size}")
+            self._loaded[data_dir] = data
+        return self._loaded[data_dir]
+
+    def _read(self, data_dir: Path | None) -> Dataset:
+        source, base = self.dataset, self._file.parent if self._file else Path()
+        path = (base / Path(source.path or "").expanduser()).resolve()
+        if source.kind == "image-folder":
+            return read_folder(path, self.image_size)
+        if source.kind == "npz":
+            return arrays.read_npz(path, self.image_size, source.pixel_range)
+        folder = data_dir or (path if source.path else None)
+        if source.kind == "imagenet":
+            return imagenet.read_imagenet(folder, source.synsets or [])
+        return PUBLISHED[source.kind].load(folder)
+
+
+def _class_name(entry: str | int, classes: Sequence[str], surely_index: bool) -> str:
+    if isinstance(entry, str):
+        name = unicodedata.normalize("NFC", entry)
+        if name not in classes:
+            raise unknown("class", name, classes)
+        return name
+    by_index = classes[entry] if 0 <= entry < len(classes) else None
+    by_name = next((name for name in classes if name.removeprefix("-").isdecimal() and int(name) == entry), None)
+    if by_name not in (None, by_index) and not surely_index:
+        raise UserError(f'{entry} in the order could be an index or the class {by_name!r}; quote names: "{by_name}"')
+    if by_index is None:
+        raise UserError(f"unknown class index {entry} in the order; indices run from 0 to {len(classes) - 1}")
+    return by_index
+
+
+def define_benchmark(
+    name: str,
+    train: Any,
+    test: Any = None,
+    *,
+    image_size: int,
+    classes_per_experience: int | Sequence[int],
+    orders: Sequence[Sequence[str | int]] = (),
+    pixel_range: tuple[float, float] | None = None,
+) -> Definition:
+    """A benchmark over data in memory: torch datasets of (image, label), or (images, labels) pairs of arrays."""
+    fields = {"name": name, "image_size": image_size, "classes_per_experience": classes_per_experience}
+    source = {"kind": "arrays", "pixel_range": pixel_range}
+    definition = validate(Definition, fields | {"dataset": source, "orders": orders})
+    pairs = [arrays.as_pair(data, image_size) for data in (train, test) if data is not None]
+    definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixel_range, name)
+    return definition

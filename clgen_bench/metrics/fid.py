@@ -1,0 +1,84 @@
+"""Per-class FID and its companions, computed by torch-fidelity from features."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_fidelity import metric_fid, metric_kid, metric_prc
+
+from clgen_bench.config import FidSettings
+from clgen_bench.data.images import ImageSet
+from clgen_bench.data.stream import Benchmark
+from clgen_bench.errors import UserError
+from clgen_bench.metrics.extractors import Extractor
+from clgen_bench.training.inference import draw_classes
+from clgen_bench.training.randomness import derive_seed, side_stream
+
+_NEIGHBOURS = 3
+_KID_SUBSET = 1000
+_KID_SUBSETS = 10
+
+
+def fid(generated: Tensor, real: Tensor) -> float:
+    for features in (generated, real):
+        if len(features) < 2:
+            raise UserError(f"FID needs at least two images on each side, and one side has {len(features)}")
+        if not features.isfinite().all():
+            raise UserError("FID got features that are NaN or infinite; check the extractor's weights")
+    statistics = (metric_fid.fid_features_to_statistics(features) for features in (generated, real))
+    distance = metric_fid.fid_statistics_to_metric(*statistics, verbose=False)[metric_fid.KEY_METRIC_FID]
+    return max(0.0, distance)  # rounding takes equal sets slightly below zero
+
+
+def companions(generated: Tensor, real: Tensor) -> dict[str, float]:
+    """KID, precision, recall and the floor, as far as there are enough images for each."""
+    fewest = min(len(generated), len(real))
+    subsets = {"kid_subset_size": min(fewest, _KID_SUBSET), "kid_subsets": _KID_SUBSETS}
+    kid = metric_kid.kid_features_to_metric(generated, real, verbose=False, **subsets)
+    scores = {"kid": kid[metric_kid.KEY_METRIC_KID_MEAN]}
+    if fewest > _NEIGHBOURS:
+        found = metric_prc.prc_features_to_metric(generated, real, prc_neighborhood=_NEIGHBOURS, verbose=False)
+        scores |= {name: found[name] for name in ("precision", "recall")}
+    if len(real) >= 4:
+        # What a perfect generator would score: as many real images as were drawn, against the others.
+        shuffled, count = real[torch.randperm(len(real))], min(len(generated), len(real) // 2)
+        scores["fid_floor"] = fid(shuffled[:count], shuffled[count:])
+    return scores
+
+
+class ClassFid:
+    """Measures a generator's classes against their real training images, under one definition."""
+
+    def __init__(self, benchmark: Benchmark, settings: FidSettings, device: torch.device) -> None:
+        for label, name in enumerate(benchmark.classes):
+            if len(benchmark.train_images(range(label, label + 1))) < 2:
+                raise UserError(f"FID needs two training images of class {name!r}; add one, or run with --fid none")
+        self.benchmark, self.samples = benchmark, settings.samples
+        self.extractor = Extractor(settings, device)
+        self.definition = self.extractor.definition | {"samples": settings.samples, "real": "all training images"}
+        digest = hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()
+        self.variant = f"{settings.extractor}-{settings.samples}-{digest[:6]}"
+
+    def measure(
+        self, source: Any, strategy: Any, experience: int, in_full: bool = False
+    ) -> Iterator[tuple[str, str, float]]:
+        """(metric, class, value) at the end of `experience`, counted from 1."""
+        classes = self.benchmark.seen[experience - 1]
+        seed = derive_seed(getattr(strategy, "seed", 0), "fid", experience)
+        with side_stream(seed, strategy.device):
+            drawn = draw_classes(source, strategy, classes, self.samples, self.benchmark.shape)
+        for label, name in enumerate(self.benchmark.classes[:classes]):
+            with side_stream(derive_seed(seed, label), strategy.device):
+                scores = self._class_scores(drawn, label, in_full)
+            yield from ((metric, name, value) for metric, value in scores.items())
+
+    def _class_scores(self, drawn: ImageSet, label: int, in_full: bool) -> dict[str, float]:
+        own = drawn.of_class(label)
+        # Dropping a class that is never drawn would reward a generator for forgetting it.
+        scored = own if len(own) >= 2 else drawn[torch.randperm(len(drawn))[: self.samples]]
+        real = self.extractor.cached(self.benchmark.train_images(range(label, label + 1)).images)
+        generated = self.extractor(scored.images)
+        return {"fid": fid(generated, real), "samples": len(own), **(companions(generated, real) if in_full else {})}

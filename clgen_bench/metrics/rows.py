@@ -1,0 +1,88 @@
+"""One measurement, and the summary scores that follow from a run's measurements."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
+
+Summary = dict[str, float | None]
+
+
+class Row(NamedTuple):
+    experience: int
+    iteration: int
+    metric: str
+    variant: str | None
+    task: int | None
+    class_name: str | None
+    value: float
+
+
+def summarise(rows: Iterable[Row], fid_variant: str | None = None) -> Summary:
+    """The scores of the experiences in `rows`, with the FID of one definition."""
+    by_metric = defaultdict(list)
+    for row in rows:
+        by_metric[row.metric].append(row)
+    fid_curves = task_fids(row for row in by_metric["fid"] if row.variant == fid_variant)
+    curves = _by_task(by_metric["accuracy"])
+    return {
+        "ta_acc": _task_average(curves),
+        "avg_acc": fmean(_own_last(curve) for curve in curves) if curves else None,
+        "final_acc": curves[-1][-1].value if curves else None,
+        "forgetting": _forgetting(by_metric["confusion"]),
+        "ta_fid": _task_average(_by_task(fid_curves)),
+        "final_fid": fid_curves[-1].value if fid_curves else None,
+        "state_bytes": max((int(row.value) for row in by_metric["state_bytes"]), default=None),
+    }
+
+
+def arrivals(rows: Iterable[Row]) -> dict[str | None, int]:
+    """The experience in which each class is first measured."""
+    first: dict[str | None, int] = {}
+    for row in rows:
+        first[row.class_name] = min(row.experience, first.get(row.class_name, row.experience))
+    return first
+
+
+def task_fids(class_fids: Iterable[Row]) -> list[Row]:
+    """Each task's FID at each experience's end: the mean over its classes."""
+    class_fids = list(class_fids)
+    arrived = arrivals(class_fids)
+    values = defaultdict(list)
+    for row in class_fids:
+        for task in range(arrived[row.class_name], row.experience + 1):
+            values[row.experience, task, row.iteration, row.variant].append(row.value)
+    return [
+        Row(experience, iteration, "fid", variant, task, None, fmean(fids))
+        for (experience, task, iteration, variant), fids in sorted(values.items())
+    ]
+
+
+def _by_task(rows: Iterable[Row]) -> list[list[Row]]:
+    curves = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row.task, row.experience, row.iteration)):
+        curves[row.task].append(row)
+    return list(curves.values())
+
+
+def _task_average(curves: list[list[Row]]) -> float | None:
+    return fmean(fmean(row.value for row in curve) for curve in curves) if curves else None
+
+
+def _own_last(curve: list[Row]) -> float:
+    return [row.value for row in curve if row.experience == row.task][-1]
+
+
+def _forgetting(confusion: list[Row]) -> float | None:
+    right: dict[tuple[int, str | None], float] = defaultdict(float)
+    total: dict[tuple[int, str | None], float] = defaultdict(float)
+    for row in confusion:
+        total[row.experience, row.class_name] += row.value
+        right[row.experience, row.class_name] += row.value * (row.variant == row.class_name)
+    arrived = arrivals(confusion)
+    recalls: dict[int, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for (experience, name), count in sorted(total.items()):
+        recalls[arrived[name]][experience].append(100 * right[experience, name] / count)
+    histories = [[fmean(group) for group in history.values()] for history in recalls.values()]
+    drops = [max(history) - history[-1] for history in histories if len(history) > 1]
+    return fmean(drops) if drops else None

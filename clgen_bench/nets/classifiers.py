@@ -1,0 +1,90 @@
+"""The trunk that turns images into features, and the heads that read them."""
+
+import math
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.layers import SLOPE, ClassRows, Conv, DownConv, Linear
+
+
+class _DownBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, first: bool) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Identity() if first else nn.ReLU(),
+            spectral_norm(Conv(inputs, outputs)),
+            nn.ReLU(inplace=True),
+            spectral_norm(Conv(outputs, outputs)),
+        )
+        self.shortcut = spectral_norm(Conv(inputs, outputs, kernel=1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.avg_pool2d(self.body(images), 2) + self.shortcut(F.avg_pool2d(images, 2))
+
+
+class Trunk(nn.Module):
+    """Images -> `features` values each: three strided convolutions, or five residual blocks at 64x64."""
+
+    def __init__(self, shape: ImageShape, width: int) -> None:
+        super().__init__()
+        self.features = 64 * width
+        if shape.height == 64:
+            widths = pairwise([shape.channels, *(width << level for level in range(5))])
+            self.layers = nn.Sequential(*(_DownBlock(*pair, first=not index) for index, pair in enumerate(widths)))
+        else:
+            self.layers = nn.Sequential(
+                DownConv(shape.channels, width),
+                nn.LeakyReLU(SLOPE, inplace=True),
+                DownConv(width, 2 * width),
+                nn.LeakyReLU(SLOPE, inplace=True),
+                DownConv(2 * width, 4 * width),
+            )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images).permute(0, 2, 3, 1).flatten(1).float()  # channels-last, so nothing is copied
+
+
+class RealFakeHead(Linear):
+    """Features -> one logit each, high for real images."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__(features, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(F.leaky_relu(features, SLOPE)).squeeze(1).float()
+
+
+class ClassHead(nn.Module):
+    """Features -> a score for each class seen so far."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.rows = ClassRows(features, bound=math.sqrt(6 / features))
+        self.bias = ClassRows(1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.linear(F.leaky_relu(features, SLOPE), self.rows.weight, self.bias.weight.squeeze(1)).float()
+
+
+class Classifier(nn.Module):
+    """A `trunk` with a class `head`."""
+
+    def __init__(self, shape: ImageShape, width: int) -> None:
+        super().__init__()
+        self.trunk = Trunk(shape, width)
+        self.head = ClassHead(self.trunk.features)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.trunk(images))
+
+
+class Discriminator(nn.Sequential):
+    """A trunk of its own with a real/fake head."""
+
+    def __init__(self, shape: ImageShape, width: int) -> None:
+        trunk = Trunk(shape, width)
+        super().__init__(trunk, RealFakeHead(trunk.features))

@@ -1,0 +1,72 @@
+"""The generator of each image size."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.layers import ClassBatchNorm, ClassRows, Conv, Linear, UpConv
+
+
+class _Stage(nn.Module):
+    """Batch norm if any, ReLU, a layer."""
+
+    def __init__(self, norm: ClassBatchNorm | None, layer: nn.Module) -> None:
+        super().__init__()
+        self.norm, self.layer = norm, layer
+
+    def forward(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        return self.layer(F.relu(self.norm(images, labels) if self.norm else images))
+
+
+class _UpBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, conditional: bool) -> None:
+        super().__init__()
+        enlarge = nn.Sequential(nn.Upsample(scale_factor=2), Conv(inputs, outputs))
+        self.first = _Stage(ClassBatchNorm(inputs, conditional), enlarge)
+        self.second = _Stage(ClassBatchNorm(outputs, conditional), Conv(outputs, outputs))
+        self.shortcut = nn.Sequential(Conv(inputs, outputs, kernel=1), nn.Upsample(scale_factor=2))
+
+    def forward(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        return self.second(self.first(images, labels), labels) + self.shortcut(images)
+
+
+class Generator(nn.Module):
+    """Noise, and labels if `conditional` -> images in [-1, 1]."""
+
+    def __init__(self, shape: ImageShape, width: int, conditional: bool = True) -> None:
+        super().__init__()
+        size = shape.height
+        self.noise_size = 100 if size == 28 else 128
+        top = width * (16 if size == 64 else 4)
+        self.project = Linear(self.noise_size, 16 * top)
+        # At 28x28 the label joins the noise, which adds its row of the first layer. Larger, it enters by batch norm.
+        bound = math.sqrt(6 / (self.noise_size + 16 * top))
+        self.label_rows = ClassRows(16 * top, bound) if conditional and size == 28 else None
+        self.stages = nn.ModuleList()
+        if size == 64:
+            self.stages += [_UpBlock(*pair, conditional) for pair in pairwise(top >> level for level in range(5))]
+            self.stages.append(_Stage(ClassBatchNorm(width, conditional=False), Conv(width, shape.channels)))
+        else:
+            for index, (inputs, outputs) in enumerate(pairwise([top, 2 * width, width, shape.channels])):
+                norm = ClassBatchNorm(inputs, conditional) if size == 32 else None
+                self.stages.append(_Stage(norm, UpConv(inputs, outputs, odd=size == 28 and not index)))
+
+    def noise(self, count: int) -> Tensor:
+        return torch.randn(count, self.noise_size, device=self.project.weight.device)
+
+    def draw(self, labels: Tensor) -> Tensor:
+        """An image of each label, from fresh noise."""
+        return self(self.noise(len(labels)), labels)
+
+    def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
+        images = self.project(noise)
+        if self.label_rows is not None:
+            images = images + self.label_rows(labels)
+        images = images.unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
+        for stage in self.stages:
+            images = stage(images, labels)
+        return images.float().tanh()

@@ -1,0 +1,335 @@
+"""The base class of strategies: Avalanche's template, counting steps instead of epochs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import chain, islice, repeat
+from typing import Any, ClassVar, Literal
+
+import torch
+from avalanche.logging import BaseLogger
+from avalanche.training.plugins import EvaluationPlugin
+from avalanche.training.templates import SupervisedTemplate
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import Optimizer
+
+from clgen_bench import config
+from clgen_bench.data.images import ImageSet, ImageShape, shifted
+from clgen_bench.data.stream import training_images
+from clgen_bench.errors import RunFailed, StrategyError
+from clgen_bench.nets.layers import ClassRows
+from clgen_bench.training.optimisation import LossWatch, WeightAverage, decay_rates, has_bfloat16, parameters_of
+from clgen_bench.training.randomness import derive_seed, seed_all, side_stream
+from clgen_bench.training.state import modules_in
+
+Predictor = Callable[[Tensor], Tensor]
+_GPU_CHECK_STEPS = 100
+_UNSEEN_SCORE = -1e4
+
+
+class Strategy(SupervisedTemplate):
+    """A method. It overrides `build`, and as it needs `begin`, `step`, `end` and `predictor`.
+
+    One that can draw also defines `draw(labels)`, or `draw_any(count)` if it cannot choose the class.
+    """
+
+    Settings = config.Settings
+    profiles: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Its defaults by profile: "fast", or more narrowly "fast/32" or "fast/svhn-2cls"."""
+    temporary: ClassVar[tuple[str, ...]] = ()
+    """Attributes that last for one experience, such as a teacher. They are not counted in state_bytes."""
+    bound: ClassVar[Literal["upper", "lower"] | None] = None
+    rehearsal_images: ClassVar[int] = 24
+    """Images a class in the one-step experiences that rebuild its structure before a state is loaded."""
+
+    model: Any
+    """The module that maps images to class scores."""
+
+    def __init__(
+        self,
+        *,
+        shape: ImageShape,
+        settings: config.Settings,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] = (),
+        evaluator: EvaluationPlugin | None = None,
+    ) -> None:
+        self.shape, self.settings, self.seed, self.device = shape, settings, seed, torch.device(device)
+        self.old_classes = self.classes = 0
+        self.plugins: list[Any] = []
+        self.optimizer: Any = None
+        given = set(vars(self))
+        seed_all(derive_seed(seed, "build"))
+        self.build()
+        if not isinstance(getattr(self, "model", None), nn.Module):
+            raise StrategyError("build() must set self.model to the module that maps images to class scores")
+        built = set(vars(self)) - given
+        self.method_plugins = [*self.plugins, *plugins]
+        super().__init__(
+            model=self.model,
+            optimizer=self.optimizer,
+            train_mb_size=settings.batch_size,
+            eval_mb_size=250,
+            device=self.device,
+            plugins=self.method_plugins,
+            evaluator=evaluator or EvaluationPlugin(loggers=[BaseLogger()], collect_all=False),
+        )
+        automatic = "bfloat16" if has_bfloat16(self.device) else "float32"
+        self.precision = automatic if settings.precision == "auto" else settings.precision
+        self.steps = settings.iterations
+        self.experience_sizes: list[int] = []
+        self.batches_taken = 0
+        self._predict: Predictor | None = None
+        self._inferring = False
+        self._forget_experience()
+        self._engine_attributes = {*vars(self), "_engine_attributes"} - built - {"optimizer"}
+        self._place_modules()
+
+    # What a method overrides
+
+    def build(self) -> None:
+        """Make `self.model` and any other networks, and add to `self.plugins`."""
+        raise StrategyError(f"{type(self).__name__} must define build(), which sets self.model")
+
+    def begin(self) -> None:
+        """Before an experience's first step: make optimisers and teachers. By default Adam trains `self.model`."""
+
+    def step(self, images: Tensor, labels: Tensor) -> None:
+        """One training step on a batch of new and replayed images."""
+        self.mbatch[0] = self.augment(images)
+        scores = self.model(self.mb_x)
+        self.update(scores, F.cross_entropy(scores, labels))
+
+    def end(self) -> None:
+        """After an experience's last step, while `self.data` is still at hand."""
+
+    def predictor(self) -> Predictor:
+        """The function from images to class scores, asked for once before each evaluation."""
+        return self.model
+
+    def departure(self) -> str | None:
+        """How the method leaves the shared budget, if it does. Tables show it."""
+        return None
+
+    # What a method calls
+
+    @property
+    def iteration(self) -> int:
+        """Steps done in this experience."""
+        return self.clock.train_exp_iterations
+
+    def adam(self, *modules: nn.Module, lr: float | None = None) -> Optimizer:
+        """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
+        weights = [weight for weight in nn.ModuleList(modules).to(self.device).parameters() if weight.requires_grad]
+        self.optimizers.append(torch.optim.Adam(weights, lr or self.settings.lr, self.settings.betas, fused=True))
+        return self.optimizers[-1]
+
+    def update(self, scores: Tensor, loss: Tensor) -> None:
+        """Step `self.optimizer` on `loss`, through Avalanche's hooks. `scores` are the batch's, for plugins."""
+        with self._autocast(False):
+            self.mb_output = scores
+            self._after_forward()
+            self.loss = self.loss + loss
+            self.optimizer.zero_grad()
+            self._before_backward()
+            self._watch.see(self.loss)
+            self.loss.backward(inputs=parameters_of(self.optimizer), retain_graph=self.retain_graph)
+            self._after_backward()
+            self._before_update()
+            self.optimizer_step()
+            self._after_update()
+
+    def minimize(self, loss: Tensor, optimizer: Optimizer, keep_graph: bool = False) -> None:
+        """Step any other optimiser on `loss`. Only its own weights get a gradient."""
+        with self._autocast(False):
+            self._watch.see(loss)
+            optimizer.zero_grad()
+            loss.backward(inputs=parameters_of(optimizer), retain_graph=keep_graph)
+            optimizer.step()
+
+    def next_batch(self) -> tuple[Tensor, Tensor]:
+        """Take another batch. It becomes the one that plugins see."""
+        self.mbatch = list(next(self._batches))
+        self._unpack_minibatch()
+        self.batches_taken += 1
+        return self.mb_x, self.mb_y
+
+    def random_labels(self, low: int = 0, high: int | None = None) -> Tensor:
+        """A batch of labels, uniform over the classes seen so far or over `range(low, high)`."""
+        return torch.randint(low, high or self.classes, (self.settings.batch_size,), device=self.device)
+
+    def augment(self, images: Tensor) -> Tensor:
+        return shifted(images, self.settings.shift)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """The averaged weights in eval mode and float32, without gradients."""
+        self.require_finite_losses()
+        nested, self._inferring = self._inferring, True
+        try:
+            weights = nullcontext() if nested else self.average.in_place()
+            with weights, evaluating(self.modules()), self._autocast(False):
+                yield
+        finally:
+            self._inferring = nested
+
+    # The engine
+
+    def own_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._engine_attributes}
+
+    def modules(self) -> list[nn.Module]:
+        """The method's networks and their parts, but for the temporary ones."""
+        return modules_in(value for name, value in self.own_attributes().items() if name not in self.temporary)
+
+    def require_finite_losses(self) -> None:
+        if step := self._watch.first_bad_step():
+            where = f"step {step} of experience {len(self.experience_sizes)}"
+            raise RunFailed(f"a loss became NaN or infinite at {where}; a lower lr often helps")
+
+    def skip_to(self, iteration: int, batches_taken: int) -> None:
+        """Go on from the middle of an experience."""
+        self.batches_taken, self._watch = batches_taken, LossWatch(self.device, iteration)
+        self._batches = islice(self._endless_batches(), batches_taken, None)
+        self._batches = chain([next(self._batches)], self._batches)  # now, while drawing random numbers does no harm
+
+    def _autocast(self, enabled: bool) -> torch.autocast:
+        # Its cache would serve the weights as they were before a step's earlier update.
+        enabled = enabled and self.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+    def _place_modules(self) -> None:
+        for module in modules_in(self.own_attributes().values()):
+            module._apply(self._placed, recurse=False)
+
+    def _placed(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device, memory_format=torch.channels_last if tensor.dim() == 4 else torch.preserve_format)
+
+    def _endless_batches(self) -> Iterator[Any]:
+        return chain.from_iterable(repeat(self.dataloader))  # a plugin's own loader must not change the budget
+
+    def _forget_experience(self) -> None:
+        self.data = ImageSet.empty()
+        """This experience's real training images."""
+        self.replayed = ImageSet.empty()
+        """What plugins have added to them."""
+        self.optimizers: list[Optimizer] = []
+        self.average = WeightAverage([], self.settings)
+        self._watch = LossWatch(self.device)
+        self._batches: Iterator[Any] = iter(())
+        self._given_dataset = None
+        self.steps_over = False
+
+    # Avalanche's template
+
+    def _before_training_exp(self, **kwargs: Any) -> None:
+        self._stop_training = False  # Avalanche lets it leak into later experiences
+        seed_all(derive_seed(self.seed, "experience", len(self.experience_sizes)))
+        self.data = training_images(self.experience).to(self.device)
+        labels = self.data.labels.unique().tolist()
+        if labels != list(range(self.classes, self.classes + len(labels))):
+            raise StrategyError(f"labels must count from 0 as classes arrive, but after {self.classes} came {labels}")
+        self.old_classes, self.classes = self.classes, self.classes + len(labels)
+        self.experience_sizes.append(len(labels))
+        super()._before_training_exp(**kwargs)
+        self.average = WeightAverage(self.optimizers, self.settings)
+        self._batches, self.batches_taken = self._endless_batches(), 0
+
+    def train_dataset_adaptation(self, **kwargs: Any) -> None:
+        super().train_dataset_adaptation(**kwargs)
+        self._given_dataset = self.adapted_dataset
+
+    def make_train_dataloader(self, **kwargs: Any) -> None:
+        untouched = self.adapted_dataset is self._given_dataset
+        data = self.data if untouched else ImageSet.of(self.adapted_dataset).to(self.device)
+        seed = derive_seed(self.seed, "batches", len(self.experience_sizes))
+        self.dataloader = _Loader(data + self.replayed, self.train_mb_size, self.steps, seed)
+
+    def check_model_and_optimizer(self, **kwargs: Any) -> None:
+        # The stock version puts every new weight into the one optimiser, a generator's too.
+        for module in self.modules():
+            if isinstance(module, ClassRows) and module.weight.requires_grad:
+                module.grow(self.classes)
+        self.begin()
+        self._place_modules()
+        self.optimizer = self.optimizer or self.adam(self.model)
+
+    def model_adaptation(self, model: nn.Module | None = None) -> nn.Module:
+        return model or self.model  # the stock version grows heads when it evaluates on later classes
+
+    def training_epoch(self, **kwargs: Any) -> None:
+        while self.iteration < self.steps and not self._stop_training:
+            decay_rates(self.optimizers, self.iteration, self.steps, self.settings.decay)
+            self.next_batch()
+            self._before_training_iteration(**kwargs)
+            self.loss = self._make_empty_loss()
+            self._before_forward(**kwargs)
+            with self._autocast(True):
+                self.step(self.mb_x, self.mb_y)
+            self.average.update(self.iteration)
+            self._watch.end_step()
+            if self.device.type == "cpu" or self.iteration % _GPU_CHECK_STEPS == 0:
+                self.require_finite_losses()
+            self._after_training_iteration(**kwargs)
+        self.require_finite_losses()
+
+    def _after_training_epoch(self, **kwargs: Any) -> None:
+        if not self.steps_over:  # a resumed run must not tell the plugins twice
+            super()._after_training_epoch(**kwargs)
+
+    def _after_training_exp(self, **kwargs: Any) -> None:
+        self.average.swap()  # from here on the averaged weights are the weights
+        self.average = WeightAverage([], self.settings)
+        self.end()
+        super()._after_training_exp(**kwargs)
+        for name, value in self.own_attributes().items():
+            if name in self.temporary or any(value is optimizer for optimizer in self.optimizers):
+                setattr(self, name, None)
+        for module in self.modules():
+            module.zero_grad()
+        self._forget_experience()
+
+    def eval(self, exp_list: Any, **kwargs: Any) -> dict[str, Any]:
+        batch = self.mbatch, self.mb_output, self.loss  # the stock version clears them
+        self.evaluator.reset_last_metrics()  # and returns those of earlier calls
+        with side_stream(self.seed, self.device), self.inference():
+            self._predict = self.predictor()
+            results = super().eval(exp_list, **kwargs)
+        (self.mbatch, self.mb_output, self.loss), self._predict = batch, None
+        return results
+
+    def forward(self) -> Tensor:
+        if self._predict is None:
+            return self.model(self.mb_x)
+        scores = self._predict(self.mb_x)
+        return F.pad(scores, (0, max(0, int(self.mb_y.max()) + 1 - scores.shape[1])), value=_UNSEEN_SCORE)
+
+
+class _Loader:
+    """An experience's batches in Avalanche's form: images, labels, task labels."""
+
+    def __init__(self, data: ImageSet, batch_size: int, steps: int, seed: int) -> None:
+        self.data, self.batch_size, self.steps, self.seed = data, batch_size, steps, seed
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        tasks = self.data.labels.new_zeros(self.batch_size)
+        return ((images, labels, tasks) for images, labels in self.data.batches(self.batch_size, self.seed))
+
+
+@contextmanager
+def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
+    modes = [module.training for module in modules]
+    for module in modules:
+        module.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.training = mode

@@ -1,0 +1,52 @@
+"""Deep Generative Replay (Shin et al. 2017): an unconditional GAN, and a solver that labels what it replays."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+from torch.nn import functional as F
+
+from clgen_bench import (
+    Classifier,
+    ClassInitialisation,
+    Discriminator,
+    GANSettings,
+    GenerativeReplay,
+    Generator,
+    Strategy,
+    gan_step,
+)
+
+
+class DGR(Strategy):
+    class Settings(GANSettings):
+        ratio: Annotated[float, Field(gt=0, lt=1)] = 0.5
+        """Weight r of a new image in the solver's loss; a replayed one has 1 - r."""
+        classifier_lr: PositiveFloat | None = None
+        """The solver's rate; null for lr."""
+
+    settings: Settings
+    profiles = {"fast": {"share_fakes": True}}
+
+    def build(self) -> None:
+        self.model = Classifier(self.shape, self.settings.width)
+        self.generator = Generator(self.shape, self.settings.width, conditional=False)
+        self.discriminator = Discriminator(self.shape, self.settings.width)
+        self.plugins += [GenerativeReplay(), ClassInitialisation(self.settings.init)]
+
+    def begin(self) -> None:
+        self.generator_optimizer = self.adam(self.generator, lr=self.settings.generator_lr)
+        self.discriminator_optimizer = self.adam(self.discriminator)
+        self.optimizer = self.adam(self.model, lr=self.settings.classifier_lr)
+
+    def step(self, images: Tensor, labels: Tensor) -> None:
+        optimizers = self.generator_optimizer, self.discriminator_optimizer
+        gan_step(self, self.generator, self.discriminator, optimizers, images)
+
+        scores, ratio = self.model(self.augment(images)), self.settings.ratio
+        weights = torch.where(labels >= self.old_classes, ratio, 1 - ratio) if self.old_classes else 1.0
+        self.update(scores, (weights * F.cross_entropy(scores, labels, reduction="none")).mean())
+
+    def draw_any(self, count: int) -> Tensor:
+        return self.generator(self.generator.noise(count))

@@ -1,0 +1,106 @@
+"""IntroNet (He et al. 2024): IntroGAN's prototype classifier and exemplars, without the GAN."""
+
+from functools import partial
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clgen_bench import (
+    ExemplarMemory,
+    ImageSet,
+    Predictor,
+    Settings,
+    Strategy,
+    Trunk,
+    apply,
+    at_random,
+    nearest_to_centres,
+)
+
+
+class PrototypeSettings(Settings):
+    exemplars: PositiveInt = 20
+    """Real images kept of each class (M)."""
+    gamma: PositiveFloat = 0.01
+    """The factor from squared distances to scores."""
+    selection: Literal["max", "min", "mean", "random", "none"] = "max"
+    """Which distance to a class's exemplars counts in training; none is the distance to their mean."""
+    prototype: Literal["relative", "fixed", "multi"] = "relative"
+    """At test: the exemplars' mean, one of them, or the nearest of them."""
+    exemplar_choice: Literal["random", "image-kmeans", "feature-kmeans"] = "random"
+    """How the exemplars are picked."""
+    kmeans_every: PositiveInt = 2000
+    """Steps after which feature-kmeans picks again."""
+    exemplars_per_step: PositiveInt | None = None
+    """Use a random few of each class's exemplars in a step; null for all."""
+
+
+def class_distances(features: Tensor, anchors: Tensor, labels: Tensor, classes: int, rule: str) -> Tensor:
+    """Squared distance from each image to each class: `rule` over its anchors, or to their mean if it is "none"."""
+    if rule == "none":
+        counts = anchors.new_zeros(classes).index_add(0, labels, anchors.new_ones(len(labels)))
+        anchors = anchors.new_zeros(classes, anchors.shape[1]).index_add(0, labels, anchors) / counts[:, None]
+    with torch.autocast(features.device.type, enabled=False):  # a difference of large numbers needs float32
+        distances = features.square().sum(1, keepdim=True) - 2 * features @ anchors.T + anchors.square().sum(1)
+    if rule == "none":
+        return distances
+    reduce = {"max": "amax", "min": "amin"}.get(rule, "mean")
+    by_class = distances.new_full((len(features), classes), torch.nan)
+    return by_class.scatter_reduce(1, labels.expand_as(distances), distances, reduce, include_self=False)
+
+
+class PrototypeClassifier(nn.Module):
+    """Scores by distance, in the trunk's features, to the exemplars. It has no weights but the trunk's."""
+
+    def __init__(self, trunk: Trunk, settings: PrototypeSettings, mix: Literal["once", "balanced"]) -> None:
+        super().__init__()
+        self.trunk, self.settings = trunk, settings
+        again = settings.kmeans_every if settings.exemplar_choice == "feature-kmeans" else None
+        self.memory = ExemplarMemory(settings.exemplars, self.choose, mix=mix, again_every=again)
+
+    def choose(self, data: ImageSet, count: int) -> Tensor:
+        if self.settings.exemplar_choice == "random":
+            return at_random(data, count)
+        points = data.floats() if self.settings.exemplar_choice == "image-kmeans" else apply(self.trunk, data)
+        return nearest_to_centres(points, count)
+
+    def training_exemplars(self) -> ImageSet:
+        return self.memory.sample(1 if self.settings.selection == "random" else self.settings.exemplars_per_step)
+
+    def scores(self, features: Tensor, anchors: Tensor, labels: Tensor, rule: str | None = None) -> Tensor:
+        """By the training rule, unless another is given."""
+        classes, rule = len(self.memory.counts), rule or self.settings.selection
+        return -self.settings.gamma * class_distances(features, anchors, labels, classes, rule)
+
+    def predictor(self) -> Predictor:
+        exemplars = self.memory.data
+        if self.settings.prototype == "fixed":
+            exemplars = ImageSet.join(exemplars.of_class(label)[:1] for label in range(len(self.memory.counts)))
+        rule = "min" if self.settings.prototype == "multi" else "none"
+        scores = partial(self.scores, anchors=self.trunk(exemplars.floats()), labels=exemplars.labels, rule=rule)
+        return lambda images: scores(self.trunk(images))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.predictor()(images)
+
+
+class IntroNet(Strategy):
+    Settings = PrototypeSettings
+    settings: PrototypeSettings
+    profiles = {"fast": {"exemplars_per_step": 3, "kmeans_every": 400}}
+
+    def build(self) -> None:
+        self.model = PrototypeClassifier(Trunk(self.shape, self.settings.width), self.settings, mix="balanced")
+        self.plugins += [self.model.memory]
+
+    def step(self, images: Tensor, labels: Tensor) -> None:
+        exemplars = self.model.training_exemplars()
+        features = self.model.trunk(self.augment(torch.cat([images, exemplars.floats()])))
+        scores = self.model.scores(features[: len(images)], features[len(images) :], exemplars.labels)
+        self.update(scores, F.cross_entropy(scores, labels))
+
+    def predictor(self) -> Predictor:
+        return self.model.predictor()

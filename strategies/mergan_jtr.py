@@ -1,0 +1,61 @@
+"""MeRGAN-JTR (Wu et al. 2018): a conditional GAN with a class head, trained jointly on new and replayed images."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+from torch.nn import functional as F
+
+from clgen_bench import (
+    Classifier,
+    ClassInitialisation,
+    GANSettings,
+    GenerativeReplay,
+    Generator,
+    RealFakeHead,
+    Strategy,
+    discriminator_loss,
+    generator_loss,
+)
+
+
+class MeRGANJTR(Strategy):
+    class Settings(GANSettings):
+        alpha: NonNegativeFloat = 0.1
+        """Weight of the generator's class loss."""
+        classifier_lr: PositiveFloat | None = None
+        """The rate of the classifier's update; null for lr."""
+
+    settings: Settings
+    profiles = {"fast": {"share_fakes": True}}
+
+    def build(self) -> None:
+        self.model = Classifier(self.shape, self.settings.width)
+        self.critic = RealFakeHead(self.model.trunk.features)
+        self.generator = Generator(self.shape, self.settings.width)
+        self.plugins += [GenerativeReplay(), ClassInitialisation(self.settings.init)]
+
+    def begin(self) -> None:
+        self.generator_optimizer = self.adam(self.generator, lr=self.settings.generator_lr)
+        self.critic_optimizer = self.adam(self.model.trunk, self.critic)
+        self.optimizer = self.adam(self.model, lr=self.settings.classifier_lr)
+
+    def step(self, images: Tensor, labels: Tensor) -> None:
+        self.gan_step(images)
+        super().step(*self.next_batch())
+
+    def gan_step(self, images: Tensor, first_class: int = 0, penalty: Tensor | float = 0.0) -> None:
+        """Update the generator and then the discriminator, with fakes of the classes from `first_class` on."""
+        trunk, wanted = self.model.trunk, self.random_labels(first_class)
+        fake = trunk(self.draw(wanted))
+        fake_logits = self.critic(fake)
+        loss = generator_loss(fake_logits) + self.settings.alpha * F.cross_entropy(self.model.head(fake), wanted)
+        self.minimize(loss + penalty, self.generator_optimizer, keep_graph=self.settings.share_fakes)
+
+        if not self.settings.share_fakes:
+            with torch.no_grad():
+                fresh = self.draw(self.random_labels(first_class))
+            fake_logits = self.critic(trunk(fresh))
+        self.minimize(discriminator_loss(self.critic(trunk(images)), fake_logits), self.critic_optimizer)
+
+    def draw(self, labels: Tensor) -> Tensor:
+        return self.generator.draw(labels)
