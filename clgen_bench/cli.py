@@ -90,8 +90,10 @@ def sweep(
     from clgen_bench.runs.sweep import carry_out
 
     flags = {"benchmark": benchmark, "strategy": strategy, "profile": profile, "order": order, "seed": seed}
-    flags |= {"out": out and str(out.resolve()), "data_dir": data_dir and str(data_dir.resolve())}  # type: ignore[dict-item]
-    carry_out(read_sweep(file, flags, _settings(assignments, config, fid), vary or []), device, jobs, slurm, dry_run)
+    paths = {"out": out, "data_dir": data_dir}
+    carry_out(
+        read_sweep(file, flags | paths, _settings(assignments, config, fid), vary or []), device, jobs, slurm, dry_run
+    )
 
 
 @app.command()
@@ -211,7 +213,7 @@ def main(arguments: list[str] | None = None) -> None:
     except typer.Exit as done:
         sys.exit(done.exit_code)
     except typer.TyperException as error:
-        _leave(2, f"error: {error.format_message()}")  # type: ignore[attr-defined]
+        _leave(2, f"error: {error.format_message()}")
     except UserError as error:
         _leave(2, f"error: {error}")
     except (RunFailed, OSError) as error:

@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictInt, StrictStr, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StrictInt,
+    StrictStr,
+    field_validator,
+)
 
 from clgen_bench.errors import StrategyError, unknown
 from clgen_bench.parsing import Model, dotted_fields, flatten, merge, validate
@@ -36,6 +45,8 @@ class Settings(Model):
     """Momentum of the weight average that predicts and draws; 0 for none."""
     shift: NonNegativeInt = 0
     """Augmentation: the most pixels by which a classifier's image is moved."""
+    noise: NonNegativeFloat = 0.0
+    """Augmentation: the spread of Gaussian noise on a classifier's images, whose pixels lie in [-1, 1]."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of training; auto is bfloat16 where the hardware has it."""
 
@@ -72,7 +83,16 @@ class Protocol(Model):
     fid: FidSettings = FidSettings()
 
 
-_FAST = {"iterations": 2000, "batch_size": 32, "width": 16, "lr": 2e-3, "decay": 0.4, "average": 0.99, "shift": 1}
+_FAST = {
+    "iterations": 2000,
+    "batch_size": 32,
+    "width": 16,
+    "lr": 2e-3,
+    "betas": (0, 0.99),
+    "decay": 0.4,
+    "average": 0.995,
+    "shift": 1,
+}
 _PAPER = {"fid": {"extractor": "inception", "samples": 10_000}}
 _SMOKE = {
     "iterations": 4,
@@ -86,7 +106,7 @@ PROFILES: dict[int, dict[str, dict[str, Any]]] = {
     28: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
     32: {"fast": _FAST | {"lr": 1e-3}, "paper": _PAPER, "smoke": _SMOKE},
     64: {
-        "fast": _FAST | {"width": 8, "lr": 1e-3, "betas": (0, 0.9)},
+        "fast": _FAST | {"width": 8, "lr": 1e-3},
         "paper": _PAPER | {"batch_size": 64, "betas": (0, 0.9)},
         "smoke": _SMOKE | {"width": 2, "batch_size": 8},
     },

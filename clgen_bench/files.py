@@ -41,8 +41,8 @@ def cache_path(*parts: str) -> Path:
     return Path(os.environ.get("CLGEN_BENCH_CACHE") or user_cache_path("clgen-bench"), *parts)
 
 
-def cache_lock(path: Path) -> FileLock:
-    """Held while filling a cache entry, so that parallel runs do the work once."""
+def lock_for(path: Path) -> FileLock:
+    """Held while making `path`, so that parallel processes take turns and fill a cache once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path.with_name(path.name + ".lock"))
 

@@ -63,7 +63,9 @@ def validate(model: type[M], values: Mapping[str, Any], origin: str = "") -> M:
     except ValidationError as error:
         # A mistyped key also makes the right one missing: report the typo.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    key = ".".join(map(str, problem["loc"]))
+    # Pydantic's path also names the member of a union that it tried.
+    tried = re.compile(r"(constrained-)?(int|float|str|bool)|.*\[.*")
+    key = ".".join(str(part) for part in problem["loc"] if not tried.fullmatch(str(part)))
     if problem["type"] == "extra_forbidden":
         message = str(unknown("key", key, dotted_fields(model)))
     elif problem["type"] == "literal_error":

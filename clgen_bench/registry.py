@@ -10,12 +10,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import resources
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import decode_source, find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import clgen_benchmarks
 
 from clgen_bench.errors import StrategyError, UserError, unknown
 
@@ -118,7 +117,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def benchmark_files() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(clgen_benchmarks.__file__).parent.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(Path(str(resources.files("clgen_benchmarks"))).glob("*.yaml"))}
 
 
 def find_benchmark(reference: str | Path | Definition) -> Definition:

@@ -88,8 +88,10 @@ class PrototypeClassifier(nn.Module):
 
 
 class IntroNet(Strategy):
-    Settings = PrototypeSettings
-    settings: PrototypeSettings
+    class Settings(PrototypeSettings):
+        pass
+
+    settings: Settings
     profiles = {"fast": {"exemplars_per_step": 3, "kmeans_every": 400}}
 
     def build(self) -> None:

@@ -43,19 +43,24 @@ class MeRGANJTR(Strategy):
         self.gan_step(images)
         super().step(*self.next_batch())
 
-    def gan_step(self, images: Tensor, first_class: int = 0, penalty: Tensor | float = 0.0) -> None:
-        """Update the generator and then the discriminator, with fakes of the classes from `first_class` on."""
-        trunk, wanted = self.model.trunk, self.random_labels(first_class)
-        fake = trunk(self.draw(wanted))
-        fake_logits = self.critic(fake)
-        loss = generator_loss(fake_logits) + self.settings.alpha * F.cross_entropy(self.model.head(fake), wanted)
+    def gan_step(self, images: Tensor) -> None:
+        trunk = self.model.trunk
+        fakes, wanted, penalty = self.fakes()
+        features = trunk(fakes)
+        fake_logits = self.critic(features)
+        loss = generator_loss(fake_logits) + self.settings.alpha * F.cross_entropy(self.model.head(features), wanted)
         self.minimize(loss + penalty, self.generator_optimizer, keep_graph=self.settings.share_fakes)
 
         if not self.settings.share_fakes:
             with torch.no_grad():
-                fresh = self.draw(self.random_labels(first_class))
-            fake_logits = self.critic(trunk(fresh))
+                fakes, _, _ = self.fakes()
+            fake_logits = self.critic(trunk(fakes))
         self.minimize(discriminator_loss(self.critic(trunk(images)), fake_logits), self.critic_optimizer)
+
+    def fakes(self) -> tuple[Tensor, Tensor, Tensor | float]:
+        """A batch of fakes, their labels, and any further loss of the generator's."""
+        wanted = self.random_labels()
+        return self.draw(wanted), wanted, 0.0
 
     def draw(self, labels: Tensor) -> Tensor:
         return self.generator.draw(labels)

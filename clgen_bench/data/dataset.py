@@ -12,7 +12,7 @@ import numpy as np
 
 from clgen_bench.config import Protocol
 from clgen_bench.errors import UserError
-from clgen_bench.files import cache_lock, cache_path, replacing
+from clgen_bench.files import cache_path, lock_for, replacing
 
 MAX_BYTES = 16 * 2**30
 TEST_SHARE = 0.2
@@ -93,7 +93,7 @@ def cached(key: object, files: list[Path], decode: Callable[[], Dataset]) -> Dat
     stats = ((file, file.stat()) for file in files)
     stamp = _digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats])
     path = cache_path("decoded", f"{_digest(key)}.npz")
-    with cache_lock(path):
+    with lock_for(path):
         try:
             with np.load(path) as saved:
                 if saved["stamp"] == stamp:

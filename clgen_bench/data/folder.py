@@ -39,7 +39,12 @@ def sorted_classes(names: Iterable[str]) -> tuple[str, ...]:
 def image_files(folder: Path) -> list[Path]:
     files = []
     for entry in _entries(folder):
-        files += image_files(entry) if entry.is_dir() else [entry]
+        if entry.is_file():
+            files.append(entry)
+        elif entry.is_dir():
+            files += image_files(entry)
+        else:
+            raise UserError(f"{entry} is a broken link or no ordinary file; mend or remove it")
     return files
 
 

@@ -84,6 +84,10 @@ class ImageSet:
     def of_class(self, label: int) -> ImageSet:
         return self[self.labels == label]
 
+    def repeated(self, count: int) -> ImageSet:
+        """`count` images, each of these as nearly equally often as can be."""
+        return self if count == len(self) else self[torch.arange(count) * len(self) // count]
+
     def floats(self) -> Tensor:
         return to_floats(self.images)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from clgen_bench.data import formats
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.errors import UserError
-from clgen_bench.files import cache_lock, cache_path, write
+from clgen_bench.files import cache_path, lock_for, write
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +53,9 @@ class Published:
             missing = next(name for name in self.checksums if not self._file(data_dir, name))
             raise UserError(f"{data_dir} lacks {self.name}'s file {missing}. {self._how_to_get()}")
         if folder is None:
-            with cache_lock(self.cache):
+            with lock_for(self.cache):
                 folder = self.locate() or self._download()
-        files = {}
+        files: dict[str, bytes] = {}
         for path, names in self._sources(folder).items():
             try:
                 files |= self._unpack(path.name, path.read_bytes(), names)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from clgen_bench.config import FidSettings
 from clgen_bench.errors import UserError, unknown
-from clgen_bench.files import cache_lock, cache_path, safe_name, write
+from clgen_bench.files import cache_path, lock_for, safe_name, write
 from clgen_bench.training.randomness import side_stream
 
 _TIMM = {"resnet18": ("resnet18.a1_in1k", 64), "inception-tv": ("inception_v3.tv_in1k", None)}
@@ -56,7 +56,7 @@ class Extractor:
         digest = hashlib.sha256(json.dumps([self.definition, self.device.type, images.shape]).encode())
         digest.update(images.cpu().contiguous().numpy().data)
         path = cache_path("features", safe_name(self.definition["extractor"]), f"{digest.hexdigest()[:32]}.safetensors")
-        with cache_lock(path):
+        with lock_for(path):
             try:
                 return safetensors.torch.load(path.read_bytes())["features"]
             except (FileNotFoundError, safetensors.SafetensorError):

@@ -1,0 +1,1 @@
+"""Tables, figures and a web page from run folders. Nothing here imports torch."""

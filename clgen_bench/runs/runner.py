@@ -61,8 +61,7 @@ def prepare(plan: Plan, device: torch.device, loggers: Sequence[Any] = ()) -> St
     fid = protocol.fid if drawing_kind(cls) else None
     evaluator = Evaluation(benchmark, fid=fid, evaluations=protocol.evaluations, loggers=loggers, device=device)
     with blaming(source_file(cls)):
-        if plan.method.source is not None:  # the test suite does as much for the built-in ones
-            rehearse(cls(shape=benchmark.shape, settings=plan.settings, device=device), benchmark.sizes[:2])
+        rehearse(cls(shape=benchmark.shape, settings=plan.settings, device=device), benchmark.sizes[:2])
         seed = plan.request.seed
         return cls(shape=benchmark.shape, settings=plan.settings, seed=seed, device=device, evaluator=evaluator)
 
@@ -110,7 +109,7 @@ class _Session(SupervisedPlugin):
         self.strategy.plugins.append(self)
         self._set_clocks()
         for index in range(done, len(benchmark.sizes)):
-            self._show(index * self.strategy.steps, "preparing")
+            self._show(0, "preparing")
             self.strategy.train(benchmark.train_stream[index])
             self._close_experience(index + 1)
         self.folder.write_rows(self.evaluator.rows)
@@ -145,12 +144,12 @@ class _Session(SupervisedPlugin):
             self.stopper.stop_waiting()
             self.stopper.waiting = True
         if now - self.shown_at >= _SHOW_SECONDS:
-            self._show(self._steps_done(), f"step {strategy.iteration}/{strategy.steps}")
+            self._show(strategy.iteration / strategy.steps, f"step {strategy.iteration}/{strategy.steps}")
 
     def after_training_epoch(self, strategy: Strategy, **kwargs: Any) -> None:
         self._save_midway(steps_over=True)  # so that a signal need not wait for the FID
         self.stopper.stop_waiting()
-        self._show(self._steps_done(), "measuring")
+        self._show(1, "measuring")
 
     def _save_midway(self, steps_over: bool = False) -> None:
         self.strategy.require_finite_losses()
@@ -185,10 +184,7 @@ class _Session(SupervisedPlugin):
         self.checkpoint.train_seconds += time.monotonic() - self.saved_at - self.evaluator.seconds
         self.checkpoint.eval_seconds += self.evaluator.seconds
 
-    def _steps_done(self) -> int:
-        return self.checkpoint.experiences_done * self.strategy.steps + self.strategy.iteration
-
-    def _show(self, steps_done: int, doing: str) -> None:
+    def _show(self, share_of_experience: float, doing: str) -> None:
         self.shown_at, experiences = time.monotonic(), len(self.evaluator.benchmark.sizes)
         parts = [f"experience {self.checkpoint.experiences_done + 1}/{experiences}", doing]
         if accuracy := next((row for row in reversed(self.evaluator.rows) if row.metric == "accuracy"), None):
@@ -196,4 +192,4 @@ class _Session(SupervisedPlugin):
         for name, value in self.evaluator.last_metric_results.items():
             if name.startswith("summary/final_fid"):
                 parts.append(f"FID{name.removeprefix('summary/final_fid')} {value:.1f}")
-        self.show(steps_done / (experiences * self.strategy.steps), ", ".join(parts))
+        self.show((self.checkpoint.experiences_done + share_of_experience) / experiences, ", ".join(parts))

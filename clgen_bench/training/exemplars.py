@@ -52,7 +52,8 @@ class ExemplarMemory(SupervisedPlugin):
 
     `when` says whether they are chosen as the class arrives or after its experience, and `again_every` chooses
     the current classes' anew after so many steps. `mix` adds the memory to the training set "once", or repeated
-    until its classes are as large as the new ones ("balanced"), or not at all. `total` caps the whole memory.
+    until its classes are as large as the new ones ("balanced"), or not at all. `total(classes)` caps the
+    whole memory.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class ExemplarMemory(SupervisedPlugin):
         when: Literal["start", "end"] = "start",
         mix: Literal["once", "balanced", "none"] = "once",
         again_every: int | None = None,
-        total: int | None = None,
+        total: Callable[[int], int] | None = None,
     ) -> None:
         super().__init__()
         self.per_class, self.choose, self.when, self.mix = per_class, choose, when, mix
@@ -89,7 +90,7 @@ class ExemplarMemory(SupervisedPlugin):
         elif self.mix == "balanced":
             class_size = len(new) // len(new.labels.unique())
             old = (self.data.of_class(label) for label in range(int(new.labels.min())))
-            add_to_training(strategy, ImageSet.join(part[torch.arange(class_size) % len(part)] for part in old))
+            add_to_training(strategy, ImageSet.join(part.repeated(class_size) for part in old))
 
     def before_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
         step = strategy.clock.train_exp_iterations
@@ -104,7 +105,7 @@ class ExemplarMemory(SupervisedPlugin):
         labels = new.labels.unique().tolist()
         quota = self.per_class or len(new) + len(self.data)
         if self.total is not None:
-            quota = min(quota, max(1, self.total // (labels[-1] + 1)))
+            quota = min(quota, max(1, self.total(labels[-1] + 1) // (labels[-1] + 1)))
         parts = [self.data.of_class(label)[:quota] for label in range(labels[0])]
         for label in labels:
             candidates = new.of_class(label)

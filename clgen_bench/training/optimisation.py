@@ -22,6 +22,13 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def replace_parameter(optimizers: list[Optimizer], old: Tensor, new: Tensor) -> None:
+    for optimizer in optimizers:
+        optimizer.state.pop(old, None)
+        for group in optimizer.param_groups:
+            group["params"] = [new if parameter is old else parameter for parameter in group["params"]]
+
+
 def decay_rates(optimizers: list[Optimizer], step: int, steps: int, decay: float) -> None:
     """Set the rates for `step`, counted from 0. It scales them, so that a scheduler can act too."""
 

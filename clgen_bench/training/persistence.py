@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clgen_bench.training.optimisation import parameters_of
 from clgen_bench.training.randomness import random_state, set_random_state
 from clgen_bench.training.stand_in import go_through_the_motions
 from clgen_bench.training.state import Snapshot, capture, restore
@@ -44,7 +43,7 @@ def midway_state(strategy: Strategy, steps_over: bool = False) -> Midway:
 
 
 def weights_are_finite(strategy: Strategy) -> bool:
-    return all(weight.isfinite().all() for optimizer in strategy.optimizers for weight in parameters_of(optimizer))
+    return all(weight.isfinite().all() for module in strategy.modules() for weight in module.parameters(recurse=False))
 
 
 def load_carried(strategy: Strategy, snapshot: Snapshot, sizes: Sequence[int]) -> None:

@@ -23,7 +23,7 @@ def seed_all(seed: int) -> None:
 def random_state(device: torch.device) -> dict[str, Any]:
     """As tensors and plain data."""
     name, keys, *rest = np.random.get_state()
-    state = {"python": random.getstate(), "numpy": (name, np.asarray(keys).tolist(), *rest)}
+    state: dict[str, Any] = {"python": random.getstate(), "numpy": (name, np.asarray(keys).tolist(), *rest)}
     state["cpu"] = torch.get_rng_state()
     if device.type != "cpu":
         state[device.type] = torch.get_device_module(device).get_rng_state(device)

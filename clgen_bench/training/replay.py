@@ -25,12 +25,13 @@ class GenerativeReplay(SupervisedPlugin):
 
     `source` is anything with `draw(labels)` or `draw_any(count)`, by default the strategy. If it also has
     `fit(data)`, that is called after each experience with the new and the replayed images. Each old class gets
-    `per_class` images, by default the mean size of a class, which keeps the training set balanced.
+    as many images as a class has on average, which keeps the training set balanced, less `fewer`. A slow source
+    can be asked for only `distinct` images a class, which are then repeated.
     """
 
-    def __init__(self, source: Any = None, per_class: int | None = None) -> None:
+    def __init__(self, source: Any = None, distinct: int | None = None, fewer: int = 0) -> None:
         super().__init__()
-        self.source, self.per_class = source, per_class
+        self.source, self.distinct, self.fewer = source, distinct, fewer
         self.classes = self.real_count = 0
         self.drawn = ImageSet.empty()
 
@@ -42,8 +43,10 @@ class GenerativeReplay(SupervisedPlugin):
         old_classes, self.classes = self.classes, int(real.labels.max()) + 1
         self.real_count += len(real)
         if old_classes:
-            per_class = self.per_class or round(self.real_count / self.classes)
-            drawn = draw_classes(source, strategy, old_classes, per_class, ImageShape(*real.images.shape[1:]))
+            wanted = max(1, round(self.real_count / self.classes) - self.fewer)
+            shape = ImageShape(*real.images.shape[1:])
+            drawn = draw_classes(source, strategy, old_classes, min(wanted, self.distinct or wanted), shape)
+            drawn = drawn.repeated(wanted * old_classes)
             add_to_training(strategy, drawn)
             if hasattr(self.source, "fit"):
                 self.drawn = drawn

@@ -23,8 +23,7 @@ def stand_in(shape: ImageShape, sizes: Sequence[int], per_class: int) -> Benchma
 
 def go_through_the_motions(strategy: Strategy, sizes: Sequence[int]) -> None:
     """One step on a stand-in for each experience, unseen by the evaluator."""
-    plugins, steps = strategy.plugins, strategy.steps
-    strategy.plugins, strategy.steps = [*strategy.method_plugins, strategy.clock], 1
+    plugins, strategy.plugins, strategy.step_limit = strategy.plugins, [*strategy.method_plugins, strategy.clock], 1
     for experience in stand_in(strategy.shape, sizes, strategy.rehearsal_images).train_stream:
         strategy.train(experience)
-    strategy.plugins, strategy.steps = plugins, steps
+    strategy.plugins, strategy.step_limit = plugins, None

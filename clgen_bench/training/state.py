@@ -6,8 +6,8 @@ Restoring never makes an object of a class that the saved state names, so a stat
 from __future__ import annotations
 
 import random
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from enum import Enum
 from io import IOBase
@@ -174,7 +174,7 @@ class _Reader:
             case "same":
                 return self.values[content]
             case "tensor":
-                return self._tensor(*content, live=live)
+                return self._tensor(live, *content)
             case "array":
                 array = self.tensors[content[0]].numpy().copy()
                 return array[()] if content[1] else array
@@ -200,7 +200,7 @@ class _Reader:
             self._object(content, live, path)
         return live
 
-    def _tensor(self, name: str, strides: list[int], on_cpu: bool, live: Any) -> Tensor:
+    def _tensor(self, live: Any, name: str, strides: list[int], on_cpu: bool) -> Tensor:
         saved = self.tensors[name]
         device = live.device if isinstance(live, Tensor) else "cpu" if on_cpu else self.device
         tensor = torch.empty_strided(saved.shape, strides, dtype=saved.dtype, device=device).copy_(saved)
@@ -214,20 +214,21 @@ class _Reader:
         for key_node, node in pairs:
             key = self.value(key_node, None, f"{path}:")
             items[key] = self.value(node, live.get(key) if isinstance(live, Mapping) else None, f"{path}.{key}")
-        if type(live) not in (dict, defaultdict, OrderedDict, Counter):
-            return live if isinstance(live, Mapping) and live == items else items
-        live.clear()
-        live.update(items)
+        if not isinstance(live, MutableMapping):
+            return items
+        live.clear()  # in place, so that a defaultdict stays one
+        for key, item in items.items():
+            live[key] = item
         return live
 
     def _sequence(self, kind: type, nodes: list[Node], live: Any, path: str) -> Any:
         before = dict(enumerate(live)) if isinstance(live, list | tuple | deque) else {}
         items = [self.value(node, before.get(index), f"{path}.{index}") for index, node in enumerate(nodes)]
-        if isinstance(live, list | deque):
+        if isinstance(live, list | deque) and isinstance(live, kind):
             live.clear()
             live.extend(items)
             return live
-        return live._make(items) if isinstance(live, tuple) and hasattr(live, "_make") else kind(items)
+        return live._make(items) if kind is tuple and hasattr(live, "_make") else kind(items)
 
     def _object(self, nodes: dict[str, Node], live: Any, path: str) -> None:
         before = _attributes(live)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain, islice, repeat
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import torch
 from avalanche.logging import BaseLogger
@@ -20,7 +20,14 @@ from clgen_bench.data.images import ImageSet, ImageShape, shifted
 from clgen_bench.data.stream import training_images
 from clgen_bench.errors import RunFailed, StrategyError
 from clgen_bench.nets.layers import ClassRows
-from clgen_bench.training.optimisation import LossWatch, WeightAverage, decay_rates, has_bfloat16, parameters_of
+from clgen_bench.training.optimisation import (
+    LossWatch,
+    WeightAverage,
+    decay_rates,
+    has_bfloat16,
+    parameters_of,
+    replace_parameter,
+)
 from clgen_bench.training.randomness import derive_seed, seed_all, side_stream
 from clgen_bench.training.state import modules_in
 
@@ -35,7 +42,7 @@ class Strategy(SupervisedTemplate):
     One that can draw also defines `draw(labels)`, or `draw_any(count)` if it cannot choose the class.
     """
 
-    Settings = config.Settings
+    Settings: TypeAlias = config.Settings
     profiles: ClassVar[dict[str, dict[str, Any]]] = {}
     """Its defaults by profile: "fast", or more narrowly "fast/32" or "fast/svhn-2cls"."""
     temporary: ClassVar[tuple[str, ...]] = ()
@@ -46,6 +53,8 @@ class Strategy(SupervisedTemplate):
 
     model: Any
     """The module that maps images to class scores."""
+    loss: Tensor
+    _batches: Iterator[Any]
 
     def __init__(
         self,
@@ -80,6 +89,7 @@ class Strategy(SupervisedTemplate):
         automatic = "bfloat16" if has_bfloat16(self.device) else "float32"
         self.precision = automatic if settings.precision == "auto" else settings.precision
         self.steps = settings.iterations
+        self.step_limit: int | None = None
         self.experience_sizes: list[int] = []
         self.batches_taken = 0
         self._predict: Predictor | None = None
@@ -110,6 +120,15 @@ class Strategy(SupervisedTemplate):
         """The function from images to class scores, asked for once before each evaluation."""
         return self.model
 
+    def training_set(self) -> ImageSet:
+        """What the batches come from: this experience's images and what plugins have added."""
+        untouched = self.adapted_dataset is self._given_dataset
+        return (self.data if untouched else ImageSet.of(self.adapted_dataset).to(self.device)) + self.replayed
+
+    def count_steps(self, images: int) -> int:
+        """The steps to take on a training set of that size. A method that changes it says so in `departure`."""
+        return self.settings.iterations
+
     def departure(self) -> str | None:
         """How the method leaves the shared budget, if it does. Tables show it."""
         return None
@@ -121,10 +140,13 @@ class Strategy(SupervisedTemplate):
         """Steps done in this experience."""
         return self.clock.train_exp_iterations
 
-    def adam(self, *modules: nn.Module, lr: float | None = None) -> Optimizer:
+    def adam(self, *modules: nn.Module, lr: float | None = None, betas: tuple[float, float] | None = None) -> Optimizer:
         """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
+        if not self.classes:
+            raise StrategyError("call self.adam in begin(), not in build(): its optimiser lasts for one experience")
         weights = [weight for weight in nn.ModuleList(modules).to(self.device).parameters() if weight.requires_grad]
-        self.optimizers.append(torch.optim.Adam(weights, lr or self.settings.lr, self.settings.betas, fused=True))
+        lr, betas = lr or self.settings.lr, betas or self.settings.betas
+        self.optimizers.append(torch.optim.Adam(weights, lr, betas, fused=True))
         return self.optimizers[-1]
 
     def update(self, scores: Tensor, loss: Tensor) -> None:
@@ -161,8 +183,15 @@ class Strategy(SupervisedTemplate):
         """A batch of labels, uniform over the classes seen so far or over `range(low, high)`."""
         return torch.randint(low, high or self.classes, (self.settings.batch_size,), device=self.device)
 
+    def random_batch(self, data: ImageSet) -> tuple[Tensor, Tensor]:
+        """A batch of (images, labels) drawn from `data` with replacement."""
+        batch = data[torch.randint(len(data), (self.settings.batch_size,), device=self.device)]
+        return batch.floats(), batch.labels
+
     def augment(self, images: Tensor) -> Tensor:
-        return shifted(images, self.settings.shift)
+        """With the settings' shift and noise."""
+        images = shifted(images, self.settings.shift)
+        return images + self.settings.noise * torch.randn_like(images) if self.settings.noise else images
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -219,7 +248,7 @@ class Strategy(SupervisedTemplate):
         self.optimizers: list[Optimizer] = []
         self.average = WeightAverage([], self.settings)
         self._watch = LossWatch(self.device)
-        self._batches: Iterator[Any] = iter(())
+        self._batches = iter(())
         self._given_dataset = None
         self.steps_over = False
 
@@ -243,16 +272,19 @@ class Strategy(SupervisedTemplate):
         self._given_dataset = self.adapted_dataset
 
     def make_train_dataloader(self, **kwargs: Any) -> None:
-        untouched = self.adapted_dataset is self._given_dataset
-        data = self.data if untouched else ImageSet.of(self.adapted_dataset).to(self.device)
+        data = self.training_set()
+        self.steps = self.step_limit or self.count_steps(len(data))
         seed = derive_seed(self.seed, "batches", len(self.experience_sizes))
-        self.dataloader = _Loader(data + self.replayed, self.train_mb_size, self.steps, seed)
+        self.dataloader = _Loader(data, self.train_mb_size, self.steps, seed)
 
     def check_model_and_optimizer(self, **kwargs: Any) -> None:
         # The stock version puts every new weight into the one optimiser, a generator's too.
+        lasting = [value for value in self.own_attributes().values() if isinstance(value, Optimizer)]
         for module in self.modules():
             if isinstance(module, ClassRows) and module.weight.requires_grad:
+                smaller = module.weight
                 module.grow(self.classes)
+                replace_parameter(lasting, smaller, module.weight)
         self.begin()
         self._place_modules()
         self.optimizer = self.optimizer or self.adam(self.model)

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The versions that the tests and the documented figures use. pyproject.toml admits a range.
+TORCH ?= torch==2.14.1 torchvision==0.29.1
+
+.PHONY: run test lint install data test-slurm perf
+
+run: data
+	$(BIN)/clgen-bench run --benchmark fmnist-2cls --strategy introgan
+
+test: data
+	$(BIN)/pytest --numprocesses 2
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# mypy must see strategies/ under the name that it installs as.
+	mkdir -p .venv/mypy && ln -sfn ../../strategies .venv/mypy/clgen_strategies
+	MYPYPATH=.venv/mypy $(BIN)/mypy -p clgen_bench -p clgen_strategies
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[dev]'
+	touch $@
+
+# Root gets Debian's package where there is apt. Anyone else, or if that fails, gets the download.
+data: install
+	@if [ ! -d /usr/share/datasets/fashion-mnist ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq; apt-get install -y -qq dataset-fashion-mnist || true; \
+	fi
+	$(BIN)/clgen-bench data fetch fashion-mnist
+
+test-slurm: data
+	tests/slurm/with-slurm $(BIN)/pytest -m slurm tests/slurm
+
+perf: data
+	$(BIN)/python -m tests.perf $(ONLY)

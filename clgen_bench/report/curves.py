@@ -1,0 +1,103 @@
+"""Figures that set all rows of a table side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from clgen_bench.metrics.rows import Row, task_fids
+from clgen_bench.report.canvas import Canvas, Picture
+from clgen_bench.report.comparison import Comparison, Entry
+from clgen_bench.report.results import Run
+from clgen_bench.report.style import COLUMN
+
+Styles = dict[str, dict[str, Any]]
+Curves = dict[int, tuple[list[float], list[float]]]
+"""For each task: the experiences done, and the mean value then."""
+
+_MOST_TASKS = 10
+
+
+def curve_figures(comparison: Comparison, styles: Styles) -> Iterator[Picture]:
+    entries, seen = comparison.entries, list(accumulate(comparison.conditions.sizes))
+    styles = {entry.label: styles[entry.label] for entry in entries}
+    accuracy = {entry.label: _mean_curves(entry.runs, _accuracy_rows) for entry in entries}
+    caption = "Accuracy on each task (all classes up to that experience) through training."
+    yield _stacked(accuracy, styles, seen, "accuracy (%)", markers=False).picture("accuracy", caption)
+    for variant in comparison.fid_definitions:
+        name, drawing = f"FID[{comparison.fid_name(variant)}]", [each for each in entries if variant in each.with_fid]
+        fids = {entry.label: _mean_curves(entry.with_fid[variant], _fid_rows(variant)) for entry in drawing}
+        caption = f"{name} of each task at the end of each experience; lower is better."
+        yield _stacked(fids, styles, seen, name, markers=True).picture(f"fid-{variant}", caption)
+    yield _against_classes(accuracy, styles, seen)
+    yield _against_cost(entries, styles)
+
+
+def _accuracy_rows(run: Run) -> list[Row]:
+    return [row for row in run.rows if row.metric == "accuracy"]
+
+
+def _fid_rows(variant: str) -> Callable[[Run], list[Row]]:
+    return lambda run: task_fids(row for row in run.rows if row.metric == "fid" and row.variant == variant)
+
+
+def _mean_curves(runs: Iterable[Run], rows_of: Callable[[Run], list[Row]]) -> Curves:
+    """Runs can differ in their steps, so a measurement is placed by its number within its experience."""
+    values: dict[int, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        parts = defaultdict(list)
+        for row in rows_of(run):
+            parts[row.task or 0, row.experience].append(row.value)
+        for (task, experience), part in parts.items():
+            for number, value in enumerate(part, 1):
+                values[task][experience - 1 + number / len(part)].append(value)
+    return {task: (sorted(at), [fmean(at[x]) for x in sorted(at)]) for task, at in values.items()}
+
+
+def _stacked(curves: dict[str, Curves], styles: Styles, seen: list[int], quantity: str, markers: bool) -> Canvas:
+    tasks = sorted(set(np.linspace(1, len(seen), min(len(seen), _MOST_TASKS)).round().astype(int).tolist()))
+    legend = {label: styles[label] for label in curves}
+    canvas = Canvas(COLUMN, len(tasks), 1, 0.62, (0.46, 0.03, 0.08, 0.15), legend, foot=0.32)
+    for axes, task in zip(canvas.axes, tasks, strict=True):
+        for label, curve in curves.items():
+            ends = [index for index, x in enumerate(curve[task][0]) if markers or x % 1 == 0]
+            axes.plot(*curve[task], **styles[label], markevery=ends, clip_on=False)
+        axes.text(0, 1.05, f"task {task}: {seen[task - 1]} classes", transform=axes.transAxes)
+        axes.set(xlim=(0, len(seen)), xticks=[0, *tasks])
+        axes.tick_params(labelbottom=task == tasks[-1])
+        axes.yaxis.set_major_locator(MaxNLocator(3))
+    canvas.axes[len(tasks) // 2].set_ylabel(quantity)
+    canvas.axes[-1].set_xlabel("experiences trained")
+    return canvas
+
+
+def _against_classes(accuracy: dict[str, Curves], styles: Styles, seen: list[int]) -> Picture:
+    canvas = Canvas(COLUMN, 1, 1, 1.8, (0.46, 0.36, 0.08, 0.08), styles)
+    (axes,) = canvas.axes
+    for label, curves in accuracy.items():
+        axes.plot(seen, [ys[xs.index(task)] for task, (xs, ys) in sorted(curves.items())], **styles[label])
+    axes.set(xlabel="classes seen", ylabel="accuracy (%)", xticks=seen[:: -(-len(seen) // _MOST_TASKS)])
+    return canvas.picture("classes-seen", "Accuracy on all classes seen, at the end of each experience.")
+
+
+def _against_cost(entries: list[Entry], styles: Styles) -> Picture:
+    points: Styles = {label: style | {"linestyle": "", "markersize": 4} for label, style in styles.items()}
+    canvas = Canvas(COLUMN, 2, 1, 1.3, (0.46, 0.36, 0.08, 0.08), points)
+    costs = (("train_seconds", 1, "training time (s)"), ("state_bytes", 2**20, "memory (MiB)"))
+    for axes, (score, unit, title) in zip(canvas.axes, costs, strict=True):
+        for entry in entries:
+            cost, accuracy = entry.estimate(score), entry.estimate("ta_acc")
+            if cost and accuracy:
+                axes.errorbar(cost.mean / unit, accuracy.mean, accuracy.margin, elinewidth=0.6, **points[entry.label])
+        axes.set(xlabel=title, ylabel="TA-ACC (%)")
+        low, high = axes.dataLim.intervalx
+        if low > 0 and high / low > 10:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axes.xaxis.set_minor_locator(NullLocator())
+    return canvas.picture("cost", "Accuracy against training time and against memory, with 95% intervals.")

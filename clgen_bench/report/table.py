@@ -1,0 +1,149 @@
+"""A comparison laid out as cells and notes, once for every format."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count, product
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from clgen_bench.report.comparison import Comparison, Entry, Estimate
+
+
+class Column(NamedTuple):
+    score: str
+    title: str
+    higher_is_better: bool
+    unit: float = 1
+    digits: int = 2
+    baseline: Entry | None = None
+    """If set, the column holds the paired difference from that row."""
+
+    def estimate(self, entry: Entry) -> Estimate | None:
+        if self.baseline is None:
+            return entry.estimate(self.score)
+        return None if entry is self.baseline else entry.difference(self.baseline, self.score)
+
+
+class Cell(NamedTuple):
+    text: str
+    best: bool = False
+    marks: str = ""
+
+
+@dataclass
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    sections: list[list[list[Cell]]]
+    """The methods' rows, then the bounds'."""
+    notes: list[tuple[str, str]]
+    """(mark, text); a note on the whole table has no mark."""
+
+
+def columns_of(comparison: Comparison, baseline: Entry | None) -> list[Column]:
+    ta_acc = Column("ta_acc", "TA-ACC", True)
+    fids = [
+        Column(f"ta_fid[{variant}]", f"TA-FID[{comparison.fid_name(variant)}]", False)
+        for variant in comparison.fid_definitions
+    ]
+    paired = [column._replace(title=f"{column.title} diff.", baseline=baseline) for column in (ta_acc, *fids)]
+    return [
+        ta_acc,
+        Column("avg_acc", "Avg. acc.", True),
+        Column("final_acc", "Final acc.", True),
+        Column("forgetting", "Forgetting", False),
+        *fids,
+        Column("state_bytes", "Memory (MiB)", False, unit=2**20),
+        Column("train_seconds", "Training (s)", False, digits=0),
+        Column("ms_per_step", "Step (ms)", False, digits=1),
+        *(column for column in paired if baseline and baseline.values(column.score)),
+    ]
+
+
+def lay_out(comparison: Comparison, baseline: Entry | None) -> Table:
+    columns = columns_of(comparison, baseline)
+    methods = [entry for entry in comparison.entries if not entry.bound]
+    best = {column.title: _best(column, methods) for column in columns}
+    letters = ("".join(word) for length in count(1) for word in product(ascii_lowercase, repeat=length))
+    marks: dict[str, str] = {}
+
+    def row(entry: Entry) -> list[Cell]:
+        cautions = cautions_for(entry, comparison)
+        marks.update({text: next(letters) for text in cautions if text not in marks})
+        label = f"{entry.label} ({entry.bound} bound)" if entry.bound else entry.label
+        scores = [_cell(column, entry, None if entry.bound else best[column.title]) for column in columns]
+        return [Cell(label, marks=",".join(marks[text] for text in cautions)), Cell(str(len(entry.runs))), *scores]
+
+    sections = [
+        list(map(row, part)) for part in (methods, [entry for entry in comparison.entries if entry.bound]) if part
+    ]
+    notes = [(mark, text) for text, mark in marks.items()] + [
+        ("", text) for text in _general_notes(comparison, baseline)
+    ]
+    header = ["Strategy", "Runs", *(column.title for column in columns)]
+    return Table(comparison.conditions.benchmark, comparison.conditions.describe(), header, sections, notes)
+
+
+def cautions_for(entry: Entry, comparison: Comparison) -> list[str]:
+    """What a reader must know before comparing this row with the others."""
+    cautions = []
+    mixes = [_order_mix(other) for other in comparison.entries]
+    if _order_mix(entry) != max(mixes, key=lambda mix: (len(mix), mixes.count(mix))):
+        cautions.append(f"Covers other orders, or in other shares, than the fullest row: {_order_names(entry)}.")
+    for departure in sorted({run.record["departure"] or "" for run in entry.runs} - {""}):
+        cautions.append(f"Departs from the budget: {departure}.")
+    drawn = (
+        row.value for runs in entry.with_fid.values() for run in runs for row in run.rows if row.metric == "samples"
+    )
+    if min(drawn, default=2) < 2:
+        cautions.append("It drew some class fewer than twice; that class's FID is of a draw from all its images.")
+    return cautions
+
+
+def _order_mix(entry: Entry) -> dict[tuple[str, ...], Fraction]:
+    return {order: Fraction(runs, len(entry.runs)) for order, runs in Counter(run.order for run in entry.runs).items()}
+
+
+def _order_names(entry: Entry) -> str:
+    names = Counter(f"order {run.config['order'] or list(run.order)}" for run in entry.runs)
+    return ", ".join(name if runs == 1 else f"{name} ({runs} runs)" for name, runs in sorted(names.items()))
+
+
+def _general_notes(comparison: Comparison, baseline: Entry | None) -> Iterator[str]:
+    yield "Mean ± 95% interval over orders and seeds; the best method in bold."
+    if baseline:
+        yield f"Diff.: less {baseline.label}, paired on the orders and seeds that both have."
+    for variant, definition in comparison.fid_definitions.items():
+        yield (
+            f"FID[{comparison.fid_name(variant)}]: {definition['samples']} samples a class against "
+            f"{definition['real']}, {definition['input_size']} px, {definition['precision']}, "
+            f"weights {definition['weights'][:8]}."
+        )
+    records = [run.record for run in comparison.runs]
+    machines = sorted({f"{each['hardware']} ({each['threads']} threads, {each['precision']})" for each in records})
+    yield f"Timed on {machines[0]}." if len(machines) == 1 else f"Times are not comparable: {'; '.join(machines)}."
+    if len(versions := sorted({record["code_version"] for record in records})) > 1:
+        yield f"The runs come from {len(versions)} versions of clgen-bench's code."
+
+
+def _rounded(column: Column, value: float) -> float:
+    return round(value / column.unit, column.digits)
+
+
+def _best(column: Column, methods: list[Entry]) -> float | None:
+    means = [_rounded(column, estimate.mean) for estimate in map(column.estimate, methods) if estimate]
+    return None if column.baseline or len(means) < 2 else max(means) if column.higher_is_better else min(means)
+
+
+def _cell(column: Column, entry: Entry, best: float | None) -> Cell:
+    if not (estimate := column.estimate(entry)):
+        return Cell("")
+    text = f"{_rounded(column, estimate.mean):{'+' if column.baseline else ''}.{column.digits}f}"
+    if estimate.margin is not None and (estimate.margin or column.score != "state_bytes"):
+        text += f" ± {_rounded(column, estimate.margin):.{column.digits}f}"
+    if estimate.runs != len(entry.runs):
+        text += f" (n={estimate.runs})"
+    return Cell(text, _rounded(column, estimate.mean) == best)

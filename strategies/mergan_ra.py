@@ -1,0 +1,37 @@
+"""MeRGAN-RA (Wu et al. 2018): the GAN learns new classes only, and old ones are aligned with its predecessor."""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from clgen_bench import frozen_copy
+from clgen_strategies.mergan_jtr import MeRGANJTR
+
+
+class MeRGANRA(MeRGANJTR):
+    class Settings(MeRGANJTR.Settings):
+        alignment: NonNegativeFloat = 1e-3
+        """Weight (lambda) of the squared difference from the previous generator's images."""
+
+    settings: Settings
+    profiles = {"fast": MeRGANJTR.profiles["fast"] | {"alignment": 1e-2}, "paper/32": {"alignment": 1e-2}}
+    temporary = ("teacher",)
+
+    def begin(self) -> None:
+        super().begin()
+        self.teacher = frozen_copy(self.generator)
+
+    def gan_step(self, images: Tensor) -> None:
+        new_images, _ = self.random_batch(self.data)
+        super().gan_step(new_images)
+
+    def fakes(self) -> tuple[Tensor, Tensor, Tensor | float]:
+        new = self.random_labels(low=self.old_classes)
+        if not self.old_classes:
+            return self.draw(new), new, 0.0
+        old = self.random_labels(high=self.old_classes)
+        noise = self.generator.noise(2 * len(new))
+        # One pass, so that batch norm's statistics cover old and new classes alike.
+        of_new, of_old = self.generator(noise, torch.cat([new, old])).chunk(2)
+        drift = (of_old - self.teacher(noise[len(new) :], old)).square().sum()
+        return of_new, new, self.settings.alignment / 2 * drift

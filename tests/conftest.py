@@ -1,0 +1,66 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run in two processes
+
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from clgen_bench.cli import main
+from clgen_bench.files import cache_path
+from tests.support import write_benchmark
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """An empty cache, but for the datasets that the user has fetched."""
+    datasets, cache = cache_path("datasets"), tmp_path_factory.mktemp("cache")
+    if datasets.is_dir():
+        (cache / "datasets").symlink_to(datasets)
+    os.environ["CLGEN_BENCH_CACHE"] = str(cache)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A benchmark file: six classes, in three experiences."""
+    return str(write_benchmark(tmp_path_factory.mktemp("tiny")))
+
+
+@pytest.fixture(scope="session")
+def small_fid(tmp_path_factory):
+    """FID settings with a tiny untrained extractor, which needs no download."""
+    import timm
+    import torch
+
+    path = tmp_path_factory.mktemp("weights") / "extractor.pt"
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_resnet").state_dict(), path)
+    return {"extractor": "timm:test_resnet", "weights": str(path), "samples": 6}
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            return Outcome(stop.code, *capsys.readouterr())
+        return Outcome(0, *capsys.readouterr())
+
+    return call

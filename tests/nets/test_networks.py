@@ -1,0 +1,62 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from clgen_bench import ClassRows, Generator, ImageShape, Trunk
+from clgen_bench.nets.layers import DownConv, UpConv
+from clgen_bench.registry import find_strategy
+
+
+def paper_parameters(name, size):
+    cls = find_strategy(name).cls
+    strategy = cls(shape=ImageShape(1 if size == 28 else 3, size, size), settings=cls.Settings())
+    for module in strategy.modules():
+        if isinstance(module, ClassRows):
+            module.grow(30 if size == 64 else 10)
+    return sum(weight.numel() for module in strategy.modules() for weight in module.parameters(recurse=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("introgan", (9.58, 9.92, 121.82)),
+        ("mergan-jtr", (9.73, 10.07, 122.29)),
+        ("dgr", (13.49, 13.97, 196.19)),
+        ("finetune", (4.07, 4.08, 75.01)),
+    ],
+)
+def test_paper_networks_have_the_published_sizes(name, sizes):
+    found = [4 * paper_parameters(name, size) / 2**20 for size in (28, 32, 64)]
+    assert found == pytest.approx(sizes, abs=0.011)
+
+
+def test_introgan_has_the_published_number_of_parameters():
+    assert paper_parameters("introgan", 28) == 2_510_594
+
+
+@given(st.integers(1, 5), st.integers(1, 6), st.integers(2, 9), st.booleans())
+def test_thin_convolutions_equal_the_plain_ones(thin, wide, size, odd):
+    torch.manual_seed(0)
+    down, up = DownConv(thin, wide).double(), UpConv(wide, thin, odd).double()
+    for layer in (down, up):
+        torch.nn.init.normal_(layer.bias)
+    fine, coarse = torch.randn(2, thin, size, size).double(), torch.randn(2, wide, size, size).double()
+    torch.testing.assert_close(down(fine), F.conv2d(fine, down.weight, down.bias, 2, 2))
+    torch.testing.assert_close(up(coarse), F.conv_transpose2d(coarse, up.weight, up.bias, 2, 2, int(not odd)))
+
+
+def test_initial_weights_have_the_papers_bounds():
+    layer = Trunk(ImageShape(1, 28, 28), 64).layers[2]
+    assert layer.weight.abs().max().item() == pytest.approx(math.sqrt(12 / (25 * 64 + 25 * 128 / 4)), rel=1e-3)
+    assert not layer.bias.any()
+
+
+@pytest.mark.parametrize("size", [32, 64])
+def test_a_drawn_image_does_not_depend_on_its_batch(size):
+    generator = Generator(ImageShape(3, size, size), 2, conditional=False).eval()
+    noise = generator.noise(5)
+    torch.testing.assert_close(generator(noise)[:1], generator(noise[:1]))

@@ -1,0 +1,43 @@
+import pytest
+import torch
+from avalanche.core import SupervisedPlugin
+
+from clgen_bench import create_strategy, load_benchmark
+from clgen_bench.training.optimisation import parameters_of
+from tests.strategies.naive import NAIVE
+
+
+class Witness(SupervisedPlugin):
+    """Records what the second experience's step starts from, and each of its losses and gradients."""
+
+    def __init__(self, naive_class):
+        super().__init__()
+        self.naive_class, self.losses, self.gradients = naive_class, [], []
+
+    def before_forward(self, strategy, **kwargs):
+        if not strategy.old_classes:
+            return
+        self.naive, self.random, self.batch = self.naive_class(strategy), torch.get_rng_state(), strategy.mbatch[:2]
+        strategy._watch.see = lambda loss: self.losses.append(loss.detach().squeeze())
+        for optimizer in strategy.optimizers:
+            optimizer.register_step_pre_hook(lambda o, *_: self.gradients.append([p.grad for p in parameters_of(o)]))
+
+    def after_training_iteration(self, strategy, **kwargs):
+        self.next_batch = strategy.mbatch[:2]
+
+
+@pytest.mark.parametrize(("name", "settings"), [("introgan", {}), ("mergan-jtr", {}), ("dgr", {"ratio": 0.3})])
+def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(name, settings):
+    benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
+    settings = settings | {"iterations": 1, "precision": "float32"}
+    strategy = create_strategy(name, benchmark, profile="paper", settings=settings, device="cpu")
+    strategy.plugins.append(witness := Witness(NAIVE[name]))
+    strategy.train(benchmark.train_stream[:2])
+
+    torch.set_rng_state(witness.random)
+    plain = [(x.clone(memory_format=torch.contiguous_format), y) for x, y in (witness.batch, witness.next_batch)]
+    expected = witness.naive.step(*plain)
+    for (loss, gradients), our_loss, our_gradients in zip(expected, witness.losses, witness.gradients, strict=True):
+        torch.testing.assert_close(our_loss, loss, rtol=1e-4, atol=0)
+        for gradient, ours in zip(gradients, our_gradients, strict=True):
+            assert (ours - gradient).norm() <= 5e-3 * gradient.norm() + 1e-6

@@ -1,0 +1,38 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import clgen_bench
+from tests.support import ROOT
+
+
+def test_every_public_name_exists():
+    assert sorted(clgen_bench._HOMES) == sorted(clgen_bench.__all__)
+    assert all(getattr(clgen_bench, name) for name in clgen_bench.__all__)
+
+
+def test_the_wheel_runs_outside_the_checkout(tmp_path):
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "results", "tests", "build", "*.egg-info"))
+    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
+    shutil.rmtree("source")
+    packages = {path.name for path in Path("site").iterdir() if not path.name.endswith("-info")}
+    assert packages == {"bin", "clgen_bench", "clgen_benchmarks", "clgen_strategies"}
+
+    code = (
+        "import sys\n"
+        "from clgen_bench.cli import main\n"
+        "main('run --benchmark fmnist-2cls --strategy introgan --profile smoke'.split())\n"
+        "main('report results'.split())\n"
+        "main('new-strategy mine'.split())\n"
+        "print({module.__file__ for name, module in sys.modules.items() if name.startswith('clgen_')})"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    output = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    ).stdout
+    assert "site/clgen_benchmarks/__init__.py" in output
+    assert f"{ROOT}/" not in output
+    assert Path("results/report/index.html").exists()
