@@ -68,8 +68,9 @@ def create_strategy(
     cls, definition, size = find_strategy(strategy).cls, benchmark.definition, benchmark.shape.height
     if misplaced := merge(settings or {}).keys() & Protocol.model_fields:
         raise UserError(f"{min(misplaced)} is not the strategy's setting; give it to load_benchmark or Evaluation")
-    layers = [definition.profile(profile), strategy_defaults(cls, profile, definition)] if definition else []
-    resolved, _ = resolve(cls.Settings, *(layers or [PROFILES[size][profile]]), settings or {})
+    shared = definition.profile(profile) if definition else PROFILES[size][profile]
+    own = strategy_defaults(cls, profile, size, definition.name if definition else "")
+    resolved, _ = resolve(cls.Settings, shared, own, settings or {})
     where = choose_device(device)
     return cls(shape=benchmark.shape, settings=resolved, seed=seed, device=where, plugins=plugins, evaluator=evaluator)
 

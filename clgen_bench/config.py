@@ -46,7 +46,7 @@ class Settings(Model):
     shift: NonNegativeInt = 0
     """Augmentation: the most pixels by which a classifier's image is moved."""
     noise: NonNegativeFloat = 0.0
-    """Augmentation: the spread of Gaussian noise on a classifier's images, whose pixels lie in [-1, 1]."""
+    """Augmentation: the spread of Gaussian noise on the images that a trunk sees, whose pixels lie in [-1, 1]."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of training; auto is bfloat16 where the hardware has it."""
 

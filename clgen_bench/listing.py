@@ -35,7 +35,8 @@ def print_settings(strategy: str | None, benchmark: str) -> None:
     definition, cls = find_benchmark(benchmark), find_strategy(strategy).cls
     profiles, columns = ("fast", "paper", "smoke"), []
     for profile in profiles:
-        models = resolve(cls.Settings, definition.profile(profile), strategy_defaults(cls, profile, definition))
+        own = strategy_defaults(cls, profile, definition.image_size, definition.name)
+        models = resolve(cls.Settings, definition.profile(profile), own)
         columns.append(
             {key: value for model in models for key, value in flatten(model.model_dump(mode="json")).items()}
         )

@@ -14,6 +14,7 @@ from importlib import resources
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import decode_source, find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
 from clgen_bench.errors import StrategyError, UserError, unknown
@@ -96,7 +97,30 @@ def _method(name: str, cls: type, installed: bool) -> Method:
     if cls.__module__.partition(".")[0] == BUILT_IN_PACKAGE:
         return Method(name, cls, None, installed)
     path = source_file(cls)
-    return Method(name, cls, decode_source(path.read_bytes()) if path.is_file() else "", installed)
+    return Method(name, cls, decode_source(path.read_bytes()) if path.is_file() else _bytecode_digest(cls), installed)
+
+
+def _bytecode_digest(cls: type) -> str:
+    """Stands for the text of a class from a notebook or a prompt, which has no file."""
+
+    def describe(value: object) -> object:
+        if isinstance(value, FunctionType):
+            return describe(value.__code__)
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, [describe(constant) for constant in value.co_consts]
+        return value if isinstance(value, int | float | str | tuple) else None
+
+    own = {
+        name: value
+        for name, value in vars(sys.modules[cls.__module__]).items()
+        if isinstance(value, type | FunctionType) and value.__module__ == cls.__module__
+    }
+    used: list[type | FunctionType] = [base for base in cls.__mro__ if base.__module__ == cls.__module__]
+    for owner in used:  # grows by the notebook's other classes and functions that these name
+        text = repr([describe(member) for member in (owner, *vars(owner).values())])
+        used += [value for name, value in own.items() if repr(name) in text and value not in used]
+    described = [describe(member) for owner in used for member in (owner, *vars(owner).values())]
+    return f"# defined interactively; bytecode {hashlib.sha256(repr(described).encode()).hexdigest()}"
 
 
 def source_file(cls: type) -> Path:

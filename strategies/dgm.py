@@ -52,7 +52,7 @@ class MaskedLayer(nn.Module):
     def soft_mask(self, scale: float, ceiling: float) -> Tensor:
         assert self.embedding is not None
         embedding = self.embedding.view_as(self.embedding)
-        if embedding.requires_grad:  # undo the sigmoid's flatness at this scale
+        if embedding.requires_grad and torch.is_grad_enabled():  # undo the sigmoid's flatness at this scale
             e = embedding.detach()
             factor = ceiling / scale * ((scale * e).clamp(-50, 50).cosh() + 1) / (e.cosh() + 1)
             embedding.register_hook(lambda gradient: gradient * factor)
@@ -96,11 +96,14 @@ class DGM(Strategy):
         """Channels of the generator's last shared layer at the start; null for width."""
         generator_lr: PositiveFloat | None = None
         """The generator's rate; null for lr."""
+        share_fakes: bool = False
+        """Use one batch of fakes for the generator's update and the critic's."""
         epochs: PositiveInt | None = None
         """Train for this many epochs of the new images, in place of the budget's steps."""
 
     settings: Settings
     profiles = {
+        "fast": {"share_fakes": True},
         "paper": {"epochs": 101, "batch_size": 64, "lr": 5e-4, "sparsity": 0.001},
         "paper/28": {"lr": 2e-3, "sparsity": 0.08, "generator_width": 6},
     }
@@ -135,26 +138,31 @@ class DGM(Strategy):
         place = (self.iteration - self.steps) % epoch / (epoch - 1)  # the last step ends an epoch
         return 1 / ceiling + (ceiling - 1 / ceiling) * place, ceiling
 
+    def fakes(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Images through the soft masks, and the share of the free weights that those masks take."""
+        kernels, taken, free = [], [], []
+        for layer, reserved in zip(self.shared, self.reserved, strict=True):
+            mask = layer.soft_mask(*self.scales())
+            kernels.append(torch.where(reserved, layer.weight.detach(), layer.weight) * mask)
+            taken.append((mask * ~reserved).sum())
+            free.append((~reserved).sum())
+        images = self.own[-1](torch.randn(len(labels), NOISE, device=self.device), labels, kernels)
+        return images, torch.stack(taken).sum() / torch.stack(free).sum()
+
     def step(self, images: Tensor, labels: Tensor) -> None:
         trunk, (real, wanted) = self.model.trunk, self.random_batch(self.data)
-        masks = [layer.soft_mask(*self.scales()) for layer in self.shared]
-        layers = list(zip(self.shared, masks, self.reserved, strict=True))
-        kernels = [
-            torch.where(reserved, layer.weight.detach(), layer.weight) * mask for layer, mask, reserved in layers
-        ]
-        fakes = self.own[-1](torch.randn(len(wanted), NOISE, device=self.device), wanted, kernels)
-
-        features = trunk(fakes)
+        fakes, taken = self.fakes(wanted)
+        features = trunk(self.noisy(fakes))
         fake_value = self.critic(features).mean()
-        class_loss = F.cross_entropy(self.model.head(features), wanted)
-        taken = sum((mask * ~reserved).sum() for _, mask, reserved in layers)
-        free = sum((~reserved).sum() for reserved in self.reserved)
-        sparsity = self.settings.sparsity * self.size() / self.first_size * taken / free
-        self.minimize(
-            sparsity + self.settings.alpha * class_loss - fake_value, self.generator_optimizer, keep_graph=True
-        )
+        class_loss = self.settings.alpha * F.cross_entropy(self.model.head(features), wanted)
+        sparsity = self.settings.sparsity * self.size() / self.first_size * taken
+        self.minimize(class_loss + sparsity - fake_value, self.generator_optimizer, self.settings.share_fakes)
 
-        of_real, of_batch = trunk(torch.cat([real, self.augment(images)])).chunk(2)
+        if not self.settings.share_fakes:
+            with torch.no_grad():
+                fakes, _ = self.fakes(wanted)
+            fake_value = self.critic(trunk(self.noisy(fakes))).mean()
+        of_real, of_batch = trunk(torch.cat([self.noisy(real), self.augment(images)])).chunk(2)
         critic_loss = fake_value - self.critic(of_real).mean() + self.gradient_penalty(real, fakes.detach())
         scores = self.model.head(of_batch)
         self.update(scores, critic_loss + F.cross_entropy(scores, labels))

@@ -52,10 +52,10 @@ class IntroGAN(Strategy):
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         # The generator's update leaves the trunk as it is, so these features serve both updates.
-        real, anchors, anchor_labels = self.embed_with_exemplars(images)
+        real, anchors, anchor_labels = self.embed_with_exemplars(self.noisy(images))
 
         wanted = self.random_labels()
-        fake = self.trunk(self.draw(wanted))
+        fake = self.trunk(self.noisy(self.draw(wanted)))
         fake_logits = self.critic(fake)
         class_loss = F.cross_entropy(self.model.scores(fake, anchors.detach(), anchor_labels), wanted)
         loss = generator_loss(fake_logits) + self.settings.alpha * class_loss
@@ -64,7 +64,7 @@ class IntroGAN(Strategy):
         if not self.settings.share_fakes:
             with torch.no_grad():
                 fresh = self.draw(self.random_labels())
-            fake_logits = self.critic(self.trunk(fresh))
+            fake_logits = self.critic(self.trunk(self.noisy(fresh)))
         scores = self.model.scores(real, anchors, anchor_labels)
         class_loss = F.cross_entropy(scores, labels)
         self.update(scores, discriminator_loss(self.critic(real), fake_logits) + self.settings.beta * class_loss)

@@ -46,7 +46,7 @@ class MeRGANJTR(Strategy):
     def gan_step(self, images: Tensor) -> None:
         trunk = self.model.trunk
         fakes, wanted, penalty = self.fakes()
-        features = trunk(fakes)
+        features = trunk(self.noisy(fakes))
         fake_logits = self.critic(features)
         loss = generator_loss(fake_logits) + self.settings.alpha * F.cross_entropy(self.model.head(features), wanted)
         self.minimize(loss + penalty, self.generator_optimizer, keep_graph=self.settings.share_fakes)
@@ -54,8 +54,9 @@ class MeRGANJTR(Strategy):
         if not self.settings.share_fakes:
             with torch.no_grad():
                 fakes, _, _ = self.fakes()
-            fake_logits = self.critic(trunk(fakes))
-        self.minimize(discriminator_loss(self.critic(trunk(images)), fake_logits), self.critic_optimizer)
+            fake_logits = self.critic(trunk(self.noisy(fakes)))
+        real_logits = self.critic(trunk(self.noisy(images)))
+        self.minimize(discriminator_loss(real_logits, fake_logits), self.critic_optimizer)
 
     def fakes(self) -> tuple[Tensor, Tensor, Tensor | float]:
         """A batch of fakes, their labels, and any further loss of the generator's."""

@@ -1,6 +1,5 @@
 """MeRGAN-RA (Wu et al. 2018): the GAN learns new classes only, and old ones are aligned with its predecessor."""
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
@@ -27,11 +26,11 @@ class MeRGANRA(MeRGANJTR):
 
     def fakes(self) -> tuple[Tensor, Tensor, Tensor | float]:
         new = self.random_labels(low=self.old_classes)
+        fakes = self.draw(new)
         if not self.old_classes:
-            return self.draw(new), new, 0.0
-        old = self.random_labels(high=self.old_classes)
-        noise = self.generator.noise(2 * len(new))
-        # One pass, so that batch norm's statistics cover old and new classes alike.
-        of_new, of_old = self.generator(noise, torch.cat([new, old])).chunk(2)
-        drift = (of_old - self.teacher(noise[len(new) :], old)).square().sum()
-        return of_new, new, self.settings.alignment / 2 * drift
+            return fakes, new, 0.0
+        old, noise = self.random_labels(high=self.old_classes), self.generator.noise(len(new))
+        # With batch norm's running statistics, as the teacher draws and as replay will.
+        drift = self.generator.eval()(noise, old) - self.teacher(noise, old)
+        self.generator.train()
+        return fakes, new, self.settings.alignment / 2 * drift.square().sum()

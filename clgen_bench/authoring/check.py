@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from avalanche.core import SupervisedPlugin
+from avalanche.core import BasePlugin, SupervisedPlugin
 from torch.optim import Optimizer
 
 from clgen_bench.config import PROFILES, resolve
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import StrategyError, UserError, unknown
 from clgen_bench.registry import blaming, find_strategy, source_file
+from clgen_bench.runs.plan import strategy_defaults
+from clgen_bench.training.graph import find
 from clgen_bench.training.inference import class_scores, draw_images, drawing_kind
 from clgen_bench.training.optimisation import parameters_of
 from clgen_bench.training.persistence import Midway, carried_state, load_carried, load_midway, midway_state
@@ -84,30 +86,17 @@ class _Observer(SupervisedPlugin):
         if (len(strategy.experience_sizes), strategy.iteration) == _STOP:
             self.midway = midway_state(strategy)
         own = strategy.own_attributes()
-        optimizers = [*strategy.optimizers, *(value for value in _leaves(own).values() if isinstance(value, Optimizer))]
+        optimizers = [*strategy.optimizers, *find(Optimizer, own).values()]
         trained = {weight for optimizer in optimizers for weight in parameters_of(optimizer)}
-        for name, value in _leaves(own).items():
-            weights = value.named_parameters(name) if isinstance(value, torch.nn.Module) else [(name, value)]
-            trainable = ((key, weight) for key, weight in weights if isinstance(weight, torch.nn.Parameter))
-            self.neglected |= {key for key, weight in trainable if weight.requires_grad and weight not in trained}
-
-
-def _leaves(values: Mapping[Any, Any]) -> dict[str, Any]:
-    leaves: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, list | tuple | dict):
-            inner = _leaves(value if isinstance(value, dict) else dict(enumerate(value)))
-            leaves |= {f"{name}.{key}": leaf for key, leaf in inner.items()}
-        else:
-            leaves[str(name)] = value
-    return leaves
+        weights = find(torch.nn.Parameter, own, not_inside=(BasePlugin,))
+        self.neglected |= {name for name, weight in weights.items() if weight.requires_grad and weight not in trained}
 
 
 class _Trial:
     def __init__(self, cls: type[Strategy], image_size: int, settings: Mapping[str, Any]) -> None:
         self.cls, self.shape = cls, ImageShape(1 if image_size == 28 else 3, image_size, image_size)
-        own = (cls.profiles.get(key, {}) for key in ("smoke", f"smoke/{image_size}"))
-        self.settings, _ = resolve(cls.Settings, PROFILES[image_size]["smoke"], *own, settings)
+        own = strategy_defaults(cls, "smoke", image_size)
+        self.settings, _ = resolve(cls.Settings, PROFILES[image_size]["smoke"], own, settings)
         self.benchmark = stand_in(self.shape, _SIZES, per_class=24)
 
     def fresh(self) -> Strategy:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,16 @@ def _split_folders(root: Path) -> list[Path]:
     named = {entry.name.lower(): entry for entry in _entries(root) if entry.is_dir()}
     nested = {name for name in named.keys() & {"train", "test"} if any(map(Path.is_dir, _entries(named[name])))}
     if not nested:
+        insides = [_entries(folder) for folder in named.values()]
+        if (
+            len(insides) > 1
+            and all(map(Path.is_dir, chain(*insides)))
+            and set.intersection(*({entry.name for entry in inside} for inside in insides))
+        ):
+            names = " and ".join(folder.name for folder in named.values())
+            raise UserError(
+                f"in {root}, {names} look like splits; call them train and test, or put classes' images under train/"
+            )
         if named.keys() == {"train", "test"}:
             raise UserError(f"{named['train']} has no class folders; give each class a folder of its images")
         return [root]

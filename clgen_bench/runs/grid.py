@@ -48,6 +48,8 @@ class Sweep(Model):
     set: dict[str, Any] = {}
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     out: Path = RUNS
+    report: str = "report"
+    """The folder in `out` that the report goes to."""
     data_dir: Path | None = None
     slurm: SlurmSettings = SlurmSettings()
 
@@ -63,23 +65,23 @@ class Sweep(Model):
 
 def read_sweep(file: Path | None, flags: Mapping[str, Any], settings: Mapping[str, Any], vary: list[str]) -> Sweep:
     """Flags override the file. Paths in the file are relative to it."""
-    values = _anchored(read_yaml(file), file.parent) if file else {}
+    values = {"report": f"report-{file.stem}"} | _anchored(read_yaml(file), file.parent) if file else {}
     given = {key: value for key, value in flags.items() if value is not None}
     values |= _anchored(given, Path())
     if values.get("order") in ("all", ["all"]):
         values["order"] = None
     sweep = validate(Sweep, values, str(file or "sweep"))
 
-    settings = merge(sweep.set, settings)
-    cluster = merge({"slurm": sweep.slurm.model_dump()}, {"slurm": settings.pop("slurm", {})})
-    varied = dict(sweep.vary)
+    flagged, varied = flatten(settings), {}
     for assignment in vary:
         key, _, text = assignment.partition("=")
         varied[key.strip()] = parse_yaml(f"[{text}]", f"--vary {assignment}")
-    sweep = validate(Sweep, sweep.model_dump() | cluster | {"set": settings, "vary": varied}, str(file or "sweep"))
-    if both := sweep.vary.keys() & flatten(settings).keys():
+    if both := (varied.keys() & flagged.keys()) | (sweep.vary.keys() & flatten(sweep.set).keys()):
         raise UserError(f"{min(both)} is both set and varied; drop one of the two")
-    return sweep
+    varied = {key: values for key, values in sweep.vary.items() if key not in flagged} | varied
+    settings = merge(sweep.set, settings)
+    cluster = merge({"slurm": sweep.slurm.model_dump()}, {"slurm": settings.pop("slurm", {})})
+    return validate(Sweep, sweep.model_dump() | cluster | {"set": settings, "vary": varied}, str(file or "sweep"))
 
 
 def _anchored(values: dict[str, Any], base: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clgen_bench.config import BUDGET, Protocol, Settings, resolve
+from clgen_bench.config import BUDGET, PROFILES, Protocol, Settings, resolve
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError, unknown
@@ -77,7 +77,7 @@ def make_plan(request: Request) -> Plan:
     definition.check_order(request.order)
     shared = definition.profile(request.profile)
     method = find_strategy(request.strategy)
-    own = strategy_defaults(method.cls, request.profile, definition)
+    own = strategy_defaults(method.cls, request.profile, definition.image_size, definition.name)
     settings, protocol = resolve(method.cls.Settings, shared, own, request.settings)
     given = merge(shared, request.settings)
     common, _ = resolve(Settings, {key: given[key] for key in BUDGET if key in given})
@@ -94,8 +94,9 @@ def make_plan(request: Request) -> Plan:
     return Plan(request, definition, method, settings, protocol, data, experiences, budget, changed)
 
 
-def strategy_defaults(cls: type[Strategy], profile: str, definition: Definition) -> dict[str, Any]:
-    keys = (profile, f"{profile}/{definition.image_size}", f"{profile}/{definition.name}")
+def strategy_defaults(cls: type[Strategy], profile: str, image_size: int, benchmark: str = "") -> dict[str, Any]:
+    names = [profile] if profile in PROFILES[image_size] else ["fast", profile]
+    keys = [key for name in names for key in (name, f"{name}/{image_size}", f"{name}/{benchmark}")]
     return merge(*(cls.profiles.get(key, {}) for key in keys))
 
 

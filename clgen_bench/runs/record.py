@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 import platform
+from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from clgen_bench.training.strategy import Strategy
 
 _LIBRARIES = ("torch", "torchvision", "avalanche-lib", "torch-fidelity", "timm", "numpy")
-START_OVER = "give --restart to delete that run and start over, or choose another --out"
+START_OVER = "to start over, use 'run --restart' or delete the folder; or choose another --out"
 
 
 def new_record(plan: Plan, strategy: Strategy) -> Record:
@@ -59,7 +60,7 @@ def environment(strategy: Strategy) -> dict[str, Any]:
 
     cuda = strategy.device.type == "cuda"
     return {
-        "code_version": _code_version(),
+        "code_version": code_version(),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
         "device": strategy.device.type,
         "hardware": torch.cuda.get_device_name(strategy.device) if cuda else torch.cpu.get_capabilities()["cpu_name"],
@@ -68,7 +69,8 @@ def environment(strategy: Strategy) -> dict[str, Any]:
     }
 
 
-def _code_version() -> str:
+@cache
+def code_version() -> str:
     digest = hashlib.sha256()
     for package in ("clgen_bench", BUILT_IN_PACKAGE):
         for file in sorted(Path(str(files(package))).rglob("*.py")):

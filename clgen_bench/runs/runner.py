@@ -1,5 +1,6 @@
 """Carries out one run in its folder, from the start or from its checkpoint."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from clgen_bench.registry import blaming, source_file
 from clgen_bench.runs.folder import Record, RunFolder
 from clgen_bench.runs.plan import Plan, choose_device
 from clgen_bench.runs.progress import Show
-from clgen_bench.runs.record import START_OVER, earlier_record, environment, new_record
+from clgen_bench.runs.record import START_OVER, code_version, earlier_record, environment, new_record
 from clgen_bench.runs.signals import Stopper
 from clgen_bench.runs.storage import Checkpoint, save_model
 from clgen_bench.training.inference import drawing_kind
@@ -26,6 +27,7 @@ from clgen_bench.training.persistence import carried_state, load_carried, load_m
 from clgen_bench.training.rehearsal import rehearse
 from clgen_bench.training.strategy import Strategy
 
+log = logging.getLogger(__name__)
 _SHOW_SECONDS = 0.5
 
 
@@ -67,7 +69,13 @@ def prepare(plan: Plan, device: torch.device, loggers: Sequence[Any] = ()) -> St
 
 
 def _is_finished(record: Record | None) -> bool:
-    return record is not None and record["status"] == "finished"
+    if record is None or record["status"] != "finished":
+        return False
+    if record["code_version"] != code_version():
+        log.warning(
+            "this result is from version %s of the code, not this one; --restart trains again", record["code_version"]
+        )
+    return True
 
 
 class _Session(SupervisedPlugin):

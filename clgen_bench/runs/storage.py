@@ -59,7 +59,7 @@ class Checkpoint:
             return cls(**saved)
         except Exception as error:
             reason = str(error).partition("\n")[0][:100]
-            raise UserError(f"the checkpoint {path} is damaged ({reason}); restore a copy, or {START_OVER}") from None
+            raise UserError(f"the checkpoint {path} is damaged ({reason}); {START_OVER}") from None
 
 
 def _identical(first: torch.Tensor, second: torch.Tensor) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from clgen_bench.errors import RunFailed, UserError
+from clgen_bench.files import safe_name
 from clgen_bench.parsing import flatten
 from clgen_bench.registry import find_benchmark
 from clgen_bench.report.terminal import print_table
@@ -42,7 +43,7 @@ def carry_out(
     if finished := [cell.folder.path for cell, _ in states if cell.label not in failures]:
         from clgen_bench.report.writing import write_report
 
-        write_report(finished, sweep.out / "report")
+        write_report(finished, sweep.out / safe_name(sweep.report))
     if failures:
         lines = "".join(f"\n  {label}: {reason}" for label, reason in failures.items())
         raise RunFailed(f"{len(failures)} of {len(states)} runs failed; give the command again to retry them{lines}")

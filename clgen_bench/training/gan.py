@@ -40,10 +40,10 @@ def gan_step(
     """Update an unconditional generator and then its discriminator. The strategy's settings are `GANSettings`."""
     assert isinstance(strategy.settings, GANSettings)
     share = strategy.settings.share_fakes
-    fake_logits = discriminator(generator(generator.noise(len(images))))
+    fake_logits = discriminator(strategy.noisy(generator(generator.noise(len(images)))))
     strategy.minimize(generator_loss(fake_logits), optimizers[0], keep_graph=share)
     if not share:
         with torch.no_grad():
             fresh = generator(generator.noise(len(images)))
-        fake_logits = discriminator(fresh)
-    strategy.minimize(discriminator_loss(discriminator(images), fake_logits), optimizers[1])
+        fake_logits = discriminator(strategy.noisy(fresh))
+    strategy.minimize(discriminator_loss(discriminator(strategy.noisy(images)), fake_logits), optimizers[1])

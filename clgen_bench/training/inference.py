@@ -9,14 +9,14 @@ from torch import Tensor
 
 from clgen_bench.data.images import ImageSet, ImageShape, to_bytes, to_floats
 from clgen_bench.errors import StrategyError
-from clgen_bench.training.state import modules_in
+from clgen_bench.training.graph import modules_in
 from clgen_bench.training.strategy import Strategy, evaluating
 
 CHUNK = 250
 
 
 def inference(strategy: Any) -> AbstractContextManager[None]:
-    return strategy.inference() if isinstance(strategy, Strategy) else evaluating(modules_in([strategy.model]))
+    return strategy.inference() if isinstance(strategy, Strategy) else evaluating(modules_in(strategy.model))
 
 
 def apply(function: Callable[[Tensor], Tensor], data: ImageSet) -> Tensor:
@@ -49,7 +49,7 @@ def drawing_kind(source: object) -> Literal["conditional", "unconditional"] | No
 
 @contextmanager
 def _drawing(source: Any) -> Iterator[None]:
-    with source.inference() if isinstance(source, Strategy) else evaluating(modules_in([source])):
+    with source.inference() if isinstance(source, Strategy) else evaluating(modules_in(source)):
         yield
 
 

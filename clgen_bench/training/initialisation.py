@@ -10,9 +10,9 @@ from torch import Tensor
 from clgen_bench.config import Initialisation
 from clgen_bench.errors import unknown
 from clgen_bench.nets.layers import ClassRows
+from clgen_bench.training.graph import modules_in
 from clgen_bench.training.inference import class_scores
 from clgen_bench.training.plugin import real_images
-from clgen_bench.training.state import modules_in
 from clgen_bench.training.strategy import Strategy
 
 
@@ -33,7 +33,7 @@ class ClassInitialisation(SupervisedPlugin):
         data = real_images(strategy)
         if not (old_classes := int(data.labels.min())):
             return
-        modules = strategy.modules() if isinstance(strategy, Strategy) else modules_in([strategy.model])
+        modules = strategy.modules() if isinstance(strategy, Strategy) else modules_in(strategy.model)
         modules = [module for module in modules if any(weight.requires_grad for weight in module.parameters())]
         rows = [module.weight for module in modules if isinstance(module, ClassRows)]
         tensors = list(self.rows(strategy)) if self.rows else rows

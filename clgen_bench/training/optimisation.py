@@ -22,6 +22,10 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def trainable(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for parameter in parameters_of(optimizer) if parameter.requires_grad]
+
+
 def replace_parameter(optimizers: list[Optimizer], old: Tensor, new: Tensor) -> None:
     for optimizer in optimizers:
         optimizer.state.pop(old, None)

@@ -1,7 +1,9 @@
 """A strategy's state between experiences and within one, and how a fresh strategy takes it up."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from clgen_bench.training.randomness import random_state, set_random_state
@@ -65,6 +67,18 @@ def load_midway(strategy: Strategy, midway: Midway) -> None:
 
 
 def _assign(strategy: Strategy, snapshot: Snapshot, live: dict[str, Any]) -> None:
-    for name, value in restore(snapshot, live, strategy.device).items():
+    # The classes that the strategy's own files define, such as a dataclass for the entries of a buffer.
+    files = [
+        sys.modules[cls.__module__]
+        for cls in takewhile(lambda cls: cls is not Strategy, type(strategy).__mro__)
+        if cls.__module__ in sys.modules
+    ]
+    classes = [
+        cls
+        for file in files
+        for cls in vars(file).values()
+        if isinstance(cls, type) and cls.__module__ == file.__name__
+    ]
+    for name, value in restore(snapshot, live, strategy.device, classes).items():
         if name not in ("plugins", "clock", "optimizers", "average"):  # those were restored in place
             setattr(strategy, name, value)

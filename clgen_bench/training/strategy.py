@@ -8,6 +8,7 @@ from itertools import chain, islice, repeat
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import torch
+from avalanche.core import BasePlugin
 from avalanche.logging import BaseLogger
 from avalanche.training.plugins import EvaluationPlugin
 from avalanche.training.templates import SupervisedTemplate
@@ -20,16 +21,16 @@ from clgen_bench.data.images import ImageSet, ImageShape, shifted
 from clgen_bench.data.stream import training_images
 from clgen_bench.errors import RunFailed, StrategyError
 from clgen_bench.nets.layers import ClassRows
+from clgen_bench.training.graph import find, modules_in
 from clgen_bench.training.optimisation import (
     LossWatch,
     WeightAverage,
     decay_rates,
     has_bfloat16,
-    parameters_of,
     replace_parameter,
+    trainable,
 )
 from clgen_bench.training.randomness import derive_seed, seed_all, side_stream
-from clgen_bench.training.state import modules_in
 
 Predictor = Callable[[Tensor], Tensor]
 _GPU_CHECK_STEPS = 100
@@ -54,6 +55,7 @@ class Strategy(SupervisedTemplate):
     model: Any
     """The module that maps images to class scores."""
     loss: Tensor
+    _updated: bool
     _batches: Iterator[Any]
 
     def __init__(
@@ -93,7 +95,7 @@ class Strategy(SupervisedTemplate):
         self.experience_sizes: list[int] = []
         self.batches_taken = 0
         self._predict: Predictor | None = None
-        self._inferring = False
+        self._inferring = self._updated = False
         self._forget_experience()
         self._engine_attributes = {*vars(self), "_engine_attributes"} - built - {"optimizer"}
         self._place_modules()
@@ -144,6 +146,7 @@ class Strategy(SupervisedTemplate):
         """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
         if not self.classes:
             raise StrategyError("call self.adam in begin(), not in build(): its optimiser lasts for one experience")
+        self._grow(modules_in(modules))
         weights = [weight for weight in nn.ModuleList(modules).to(self.device).parameters() if weight.requires_grad]
         lr, betas = lr or self.settings.lr, betas or self.settings.betas
         self.optimizers.append(torch.optim.Adam(weights, lr, betas, fused=True))
@@ -154,11 +157,12 @@ class Strategy(SupervisedTemplate):
         with self._autocast(False):
             self.mb_output = scores
             self._after_forward()
-            self.loss = self.loss + loss
+            self.loss = loss + (self._make_empty_loss() if self._updated else self.loss)
+            self._updated = True
             self.optimizer.zero_grad()
             self._before_backward()
             self._watch.see(self.loss)
-            self.loss.backward(inputs=parameters_of(self.optimizer), retain_graph=self.retain_graph)
+            self.loss.backward(inputs=trainable(self.optimizer), retain_graph=self.retain_graph)
             self._after_backward()
             self._before_update()
             self.optimizer_step()
@@ -169,7 +173,7 @@ class Strategy(SupervisedTemplate):
         with self._autocast(False):
             self._watch.see(loss)
             optimizer.zero_grad()
-            loss.backward(inputs=parameters_of(optimizer), retain_graph=keep_graph)
+            loss.backward(inputs=trainable(optimizer), retain_graph=keep_graph)
             optimizer.step()
 
     def next_batch(self) -> tuple[Tensor, Tensor]:
@@ -190,7 +194,10 @@ class Strategy(SupervisedTemplate):
 
     def augment(self, images: Tensor) -> Tensor:
         """With the settings' shift and noise."""
-        images = shifted(images, self.settings.shift)
+        return self.noisy(shifted(images, self.settings.shift))
+
+    def noisy(self, images: Tensor) -> Tensor:
+        """With the settings' noise alone. A discriminator gets it on real images and fakes alike."""
         return images + self.settings.noise * torch.randn_like(images) if self.settings.noise else images
 
     @contextmanager
@@ -200,7 +207,7 @@ class Strategy(SupervisedTemplate):
         nested, self._inferring = self._inferring, True
         try:
             weights = nullcontext() if nested else self.average.in_place()
-            with weights, evaluating(self.modules()), self._autocast(False):
+            with weights, evaluating(modules_in(self.own_attributes(), self.method_plugins)), self._autocast(False):
                 yield
         finally:
             self._inferring = nested
@@ -211,8 +218,9 @@ class Strategy(SupervisedTemplate):
         return {name: value for name, value in vars(self).items() if name not in self._engine_attributes}
 
     def modules(self) -> list[nn.Module]:
-        """The method's networks and their parts, but for the temporary ones."""
-        return modules_in(value for name, value in self.own_attributes().items() if name not in self.temporary)
+        """The method's networks and their parts, but for temporary ones and those of plugins."""
+        lasting = [value for name, value in self.own_attributes().items() if name not in self.temporary]
+        return modules_in(lasting, not_inside=(BasePlugin,))
 
     def require_finite_losses(self) -> None:
         if step := self._watch.first_bad_step():
@@ -230,8 +238,16 @@ class Strategy(SupervisedTemplate):
         enabled = enabled and self.precision == "bfloat16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
+    def _grow(self, modules: list[nn.Module]) -> None:
+        for module in modules:
+            if isinstance(module, ClassRows) and module.weight.requires_grad and len(module.weight) < self.classes:
+                smaller = module.weight
+                module.grow(self.classes)
+                holders = find(Optimizer, self.own_attributes() | {"plugins": self.method_plugins})
+                replace_parameter(list(holders.values()), smaller, module.weight)
+
     def _place_modules(self) -> None:
-        for module in modules_in(self.own_attributes().values()):
+        for module in modules_in(self.own_attributes(), self.method_plugins):
             module._apply(self._placed, recurse=False)
 
     def _placed(self, tensor: Tensor) -> Tensor:
@@ -279,15 +295,12 @@ class Strategy(SupervisedTemplate):
 
     def check_model_and_optimizer(self, **kwargs: Any) -> None:
         # The stock version puts every new weight into the one optimiser, a generator's too.
-        lasting = [value for value in self.own_attributes().values() if isinstance(value, Optimizer)]
-        for module in self.modules():
-            if isinstance(module, ClassRows) and module.weight.requires_grad:
-                smaller = module.weight
-                module.grow(self.classes)
-                replace_parameter(lasting, smaller, module.weight)
+        self._grow(self.modules())
         self.begin()
+        self._grow(self.modules())  # those that begin() made
         self._place_modules()
-        self.optimizer = self.optimizer or self.adam(self.model)
+        if not self.optimizer and any(weight.requires_grad for weight in self.model.parameters()):
+            self.optimizer = self.adam(self.model)
 
     def model_adaptation(self, model: nn.Module | None = None) -> nn.Module:
         return model or self.model  # the stock version grows heads when it evaluates on later classes
@@ -297,7 +310,7 @@ class Strategy(SupervisedTemplate):
             decay_rates(self.optimizers, self.iteration, self.steps, self.settings.decay)
             self.next_batch()
             self._before_training_iteration(**kwargs)
-            self.loss = self._make_empty_loss()
+            self.loss, self._updated = self._make_empty_loss(), False
             self._before_forward(**kwargs)
             with self._autocast(True):
                 self.step(self.mb_x, self.mb_y)

@@ -147,3 +147,8 @@ def test_too_much_data_is_refused_before_any_is_decoded(tmp_path, monkeypatch):
     monkeypatch.delattr(pictures, "stack")
     with pytest.raises(UserError, match="above the limit"):
         read_folder(write_folder(tmp_path / "data"), 32)
+
+
+def test_splits_of_other_names_are_not_taken_for_classes(tmp_path):
+    with pytest.raises(UserError, match="Testing and Training look like splits"):
+        read_folder(write_folder(tmp_path / "data", splits=["Training", "Testing"]), 32)

@@ -8,10 +8,22 @@ from pathlib import Path
 CONTEXT = multiprocessing.get_context("forkserver")
 
 USER_STRATEGY = '''
-import copy, random
+import collections, copy, dataclasses, enum, random, typing
 import numpy as np
 from torch.nn import functional as F
 from clgen_strategies.introgan import IntroGAN
+
+Phase = enum.Enum("Phase", "EARLY LATE", module=__name__)
+
+
+class Pair(typing.NamedTuple):
+    first: float
+    second: float
+
+
+@dataclasses.dataclass
+class Entry:
+    pair: Pair
 
 
 class Mine(IntroGAN):
@@ -20,9 +32,17 @@ class Mine(IntroGAN):
     def build(self):
         super().build()
         self.teacher, self.history, self.own = None, [], np.random.default_rng(self.seed)
+        self.phase, self.recent = Phase.EARLY, collections.defaultdict(lambda: collections.deque(maxlen=2))
 
     def step(self, images, labels):
         self.history.append(random.random() + np.random.rand() + self.own.random())
+        self.recent[self.classes].append(Entry(Pair(random.random(), 1)))
+        images = images * (1 - sum(entry.pair.first for entry in self.recent[self.classes]) / 100)
+        if self.iteration == 2:
+            self.phase, self.snapshot = Phase.LATE, copy.deepcopy(self.critic).requires_grad_(False)
+            self.critic.bias.requires_grad_(self.classes != 4)
+        if self.phase is Phase.LATE:
+            images = images + self.snapshot.weight.mean()
         if self.teacher:
             images = images + self.teacher.draw(labels * 0).detach() / 100
         super().step(images * (1 - sum(self.history[-3:]) / 100), labels)

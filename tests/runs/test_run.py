@@ -3,13 +3,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from clgen_bench import run
+from clgen_bench import UserError, run
 from clgen_bench.metrics.rows import Row, summarise
 from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.plan import Request, make_plan
@@ -135,3 +136,25 @@ def test_any_class_name_survives_metrics_csv_and_is_no_formula(tmp_path, name, v
     folder.write_rows(rows)
     assert folder.read_rows() == rows
     assert "confusion,=" not in folder.metrics_file.read_text(encoding="utf-8")
+
+
+def test_an_edited_notebook_class_does_not_get_the_old_result(tiny, monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook", notebook := ModuleType("notebook"))
+    cell = (
+        "from clgen_strategies.finetune import Finetune\n"
+        "def scale(images): return images * {}\n"
+        "class Mine(Finetune):\n"
+        "    def step(self, images, labels): super().step(scale(images), labels)"
+    )
+    for _ in range(2):
+        exec(cell.format(0.5), vars(notebook))
+        run(tiny, notebook.Mine, profile="smoke")
+    exec(cell.format(0.6), vars(notebook))
+    with pytest.raises(UserError, match="another version"):
+        run(tiny, notebook.Mine, profile="smoke")
+
+
+def test_a_result_from_other_code_says_so(tiny, cli, monkeypatch):
+    cli(*smoke(tiny))
+    monkeypatch.setattr("clgen_bench.runs.runner.code_version", lambda: "edited")
+    assert "not this one" in cli(*smoke(tiny)).err

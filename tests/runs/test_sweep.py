@@ -44,7 +44,7 @@ def test_a_sweep_runs_the_product_survives_failures_and_reports(tiny, cli, monke
     assert "2 of 6 runs failed" in result.err
     assert "seed 0: ZeroDivisionError: a bug" in result.err
     assert "seed 1: its process was killed by signal 9" in result.err
-    assert Path("sub/runs/report/index.html").exists()
+    assert Path("sub/runs/report-sweep/index.html").exists()
     assert_same_run(run(tiny, "finetune", profile="smoke", seed=2).path, "sub/runs/tiny/finetune/smoke-order1-seed2")
     assert "6 runs, 4 of them finished" in cli("sweep", "sub/sweep.yaml").out
 
@@ -131,3 +131,8 @@ def test_the_shipped_sweeps_are_valid(file):
         if request.benchmark == definition.name
     ]
     assert len({repr(flatten(plan.config)) for plan in plans}) == len(plans) > 1
+
+
+def test_a_flag_overrides_what_the_file_varies():
+    sweep = read_sweep(ROOT / "benchmarks/sweeps/table-4.yaml", {"benchmark": "fmnist-2cls"}, {"exemplars": 5}, [])
+    assert [request.settings for request in sweep.requests()] == [{"selection": "min", "exemplars": 5}]

@@ -16,14 +16,14 @@ pytestmark = pytest.mark.slurm
 
 # It dawdles in its second experience for as long as the file "hold" exists.
 SLOW = """
-import os, time
+import time, submitit
 from pathlib import Path
 from clgen_strategies.introgan import IntroGAN
 
 class Slow(IntroGAN):
     def step(self, images, labels):
         if self.old_classes == 2 and self.iteration and Path("hold").exists():
-            Path(f"at-{self.seed}").write_text(os.environ["SLURM_JOB_ID"])
+            Path(f"at-{self.seed}").write_text(submitit.JobEnvironment().job_id)
             time.sleep(2)
         super().step(images, labels)
 """

@@ -34,7 +34,7 @@ def test_plain_data_comes_back_whatever_was_there(value, live):
 
 def test_containers_keep_their_kinds():
     live = [defaultdict(list), Counter(a=5), deque(maxlen=2)]
-    lists, counts, recent = round_trip([{1: [2]}, Counter(a=1), deque([1, 2])], live)
+    lists, counts, recent = round_trip([defaultdict(list, {1: [2]}), Counter(a=1), deque([1, 2], 2)], live)
     recent.append(3)
     assert (lists[1], lists[9], counts, list(recent)) == ([2], [], Counter(a=1), [2, 3])
 
@@ -78,6 +78,13 @@ def test_what_cannot_be_saved_is_named(value):
         capture({"plugin": SimpleNamespace(buffer=value)})
 
 
-def test_restoring_builds_no_object():
+def test_modes_frozen_weights_and_late_modules_come_back():
+    frozen = torch.nn.Linear(1, 1).eval().requires_grad_(False)
+    first, second = round_trip([frozen, torch.nn.Linear(2, 3)], live=[torch.nn.Linear(1, 1)])
+    assert (first.training, first.weight.requires_grad) == (False, False)
+    assert (second.training, second.weight.requires_grad, second.weight.shape) == (True, True, (3, 2))
+
+
+def test_restoring_builds_no_class_that_only_the_state_names():
     with pytest.raises(UserError, match="cannot restore x"):
         round_trip(torch.nn.Linear(1, 1), live=None)

@@ -1,12 +1,14 @@
 """The base class, with a test for each of Avalanche's traps that it works around."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from avalanche.core import SupervisedPlugin
 from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.training.plugins import ReplayPlugin
 
-from clgen_bench import Evaluation, RunFailed, UserError
+from clgen_bench import Classifier, Evaluation, RunFailed, Strategy, Trunk, UserError
 from clgen_bench.training.optimisation import has_bfloat16, parameters_of
 from clgen_bench.training.persistence import carried_state, load_carried
 from clgen_strategies.finetune import Finetune
@@ -124,3 +126,40 @@ def test_state_bytes_is_what_it_takes_to_go_on():
     for strategy in (whole, heir):
         strategy.train(benchmark.train_stream[2])
     assert same_tensors(carried_state(whole).tensors, carried_state(heir).tensors)
+
+
+def test_an_optimiser_kept_anywhere_follows_the_growing_head_and_may_step_twice_over_frozen_weights():
+    class Unusual(Finetune):
+        def build(self):
+            super().build()
+            self.helper = SimpleNamespace(optimizers={"sgd": torch.optim.SGD(self.model.parameters(), 1e-3)})
+
+        def begin(self):
+            self.optimizer = self.helper.optimizers["sgd"]
+
+        def step(self, images, labels):
+            self.before = self.model.head.rows.weight.detach().clone()
+            super().step(images, labels)
+            super().step(images, labels)
+
+        def end(self):
+            self.model.trunk.requires_grad_(False)
+
+    strategy = trained(Unusual, coded_benchmark())
+    assert (strategy.model.head.rows.weight != strategy.before).any(1).all()
+
+
+def test_a_model_may_be_made_afresh_in_begin_or_have_nothing_to_train():
+    class Afresh(Finetune):
+        def begin(self):
+            self.model = Classifier(self.shape, 2)
+
+    class Untrained(Strategy):
+        def build(self):
+            self.model = Trunk(self.shape, 2).requires_grad_(False)
+
+        def step(self, images, labels):
+            pass
+
+    assert len(trained(Afresh, coded_benchmark()).model.head.rows.weight) == 6
+    assert trained(Untrained, coded_benchmark()).optimizer is None

@@ -1,0 +1,26 @@
+"""Speed benchmarks: `make perf`, or `make perf ONLY="sweep report"`. They gate nothing."""
+
+import os
+import sys
+import tempfile
+from contextlib import chdir
+
+import torch
+
+from tests.perf import commands, loading, steps
+
+BENCHMARKS = {
+    "steps": steps.against_naive,
+    "classes": steps.against_classes,
+    "sweep": commands.sweep,
+    "report": commands.report,
+    "help": commands.help_,
+    "folder": loading.folder,
+    "npz": loading.npz,
+}
+
+print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for line in BENCHMARKS[name]():
+            print(f"{name}: {line}", flush=True)
