@@ -84,13 +84,13 @@ class Protocol(Model):
 
 
 _FAST = {
-    "iterations": 2000,
+    "iterations": 4000,
     "batch_size": 32,
-    "width": 16,
-    "lr": 2e-3,
+    "width": 20,
+    "lr": 1e-3,
     "betas": (0, 0.99),
     "decay": 0.4,
-    "average": 0.995,
+    "average": 0.998,
     "shift": 1,
 }
 _PAPER = {"fid": {"extractor": "inception", "samples": 10_000}}
@@ -104,9 +104,9 @@ _SMOKE = {
 }
 PROFILES: dict[int, dict[str, dict[str, Any]]] = {
     28: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
-    32: {"fast": _FAST | {"lr": 1e-3}, "paper": _PAPER, "smoke": _SMOKE},
+    32: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
     64: {
-        "fast": _FAST | {"width": 8, "lr": 1e-3},
+        "fast": _FAST | {"width": 8},
         "paper": _PAPER | {"batch_size": 64, "betas": (0, 0.9)},
         "smoke": _SMOKE | {"width": 2, "batch_size": 8},
     },

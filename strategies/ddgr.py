@@ -43,6 +43,7 @@ class DDGR(Strategy):
         "paper": {"iterations": 15_000},
         "fast": {
             "iterations": 1000,
+            "noise": 0.3,
             "unet": "small",
             "unet_width": 24,
             "diffusion_lr": 3e-3,

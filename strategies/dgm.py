@@ -103,7 +103,7 @@ class DGM(Strategy):
 
     settings: Settings
     profiles = {
-        "fast": {"share_fakes": True},
+        "fast": {"share_fakes": True, "noise": 0.2},
         "paper": {"epochs": 101, "batch_size": 64, "lr": 5e-4, "sparsity": 0.001},
         "paper/28": {"lr": 2e-3, "sparsity": 0.08, "generator_width": 6},
     }

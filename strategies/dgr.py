@@ -27,7 +27,7 @@ class DGR(Strategy):
         """The solver's rate; null for lr."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True}}
+    profiles = {"fast": {"share_fakes": True, "noise": 0.3}}
 
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)

@@ -29,7 +29,7 @@ class ESGR(Strategy):
         """The classifier's rate; null for lr."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True, "take_turns": True}}
+    profiles = {"fast": {"share_fakes": True, "take_turns": True, "noise": 0.3}}
     temporary = ("discriminators", "gan_optimizers", "rows")
 
     def build(self) -> None:

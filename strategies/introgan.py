@@ -36,7 +36,7 @@ class IntroGAN(Strategy):
         """Steps between embeddings of the exemplars. No gradient flows through stale ones."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True, "exemplars_per_step": 3, "kmeans_every": 400}}
+    profiles = {"fast": {"share_fakes": True, "alpha": 0.2, "exemplars_per_step": 2, "kmeans_every": 800}}
     temporary = ("stale_anchors",)
 
     def build(self) -> None:

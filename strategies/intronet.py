@@ -92,7 +92,7 @@ class IntroNet(Strategy):
         pass
 
     settings: Settings
-    profiles = {"fast": {"exemplars_per_step": 3, "kmeans_every": 400}}
+    profiles = {"fast": {"exemplars_per_step": 2, "kmeans_every": 800}}
 
     def build(self) -> None:
         self.model = PrototypeClassifier(Trunk(self.shape, self.settings.width), self.settings, mix="balanced")

@@ -26,7 +26,7 @@ class MeRGANJTR(Strategy):
         """The rate of the classifier's update; null for lr."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True}}
+    profiles = {"fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4}}
 
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)

@@ -72,6 +72,6 @@ def test_list_settings_shows_each_profiles_value_and_the_meaning(cli):
         for line in cli("list", "settings", "introgan").out.splitlines()
         if line.strip()
     }
-    assert lines["width"][:4] == ["16", "64", "4", "Channels"]
+    assert lines["width"][:4] == ["20", "64", "4", "Channels"]
     assert lines["fid.extractor"][:3] == ["resnet18", "inception", "none"]
     assert lines["selection"][3] == "Which"

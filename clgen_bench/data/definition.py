@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, model_validator
 
 from clgen_bench.config import PROFILES, ClassOrder
 from clgen_bench.data import arrays, imagenet
@@ -40,7 +40,7 @@ class Source(Model):
 class Definition(Model):
     name: Annotated[Text, Field(min_length=1)]
     dataset: Source
-    image_size: Literal[28, 32, 64]
+    image_size: Annotated[Literal[28, 32, 64], BeforeValidator(TypeAdapter(int).validate_python)]
     classes_per_experience: PositiveInt | list[PositiveInt]
     orders: list[ClassOrder] = []
     profiles: dict[str, dict[str, Any]] = {}

@@ -41,6 +41,7 @@ class Evaluation(EvaluationPlugin):
         device: str | torch.device = "cpu",
     ) -> None:
         super().__init__(*metrics, loggers=list(loggers) or [BaseLogger()])
+        self._has_audience = bool(metrics or loggers)
         self.benchmark, self.source, self.evaluations = benchmark, source, evaluations
         self.fid = ClassFid(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
         self.rows: list[Row] = []
@@ -80,6 +81,10 @@ class Evaluation(EvaluationPlugin):
                 if score is not None:
                     self._publish(f"summary/{name}" + (self._fid_label if name.endswith("fid") else ""), score)
         self._update_metrics_and_loggers(strategy, "after_training_exp")
+
+    def _update_metrics_and_loggers(self, strategy: Any, callback: str) -> None:
+        if self._has_audience:  # otherwise it would copy the experience at every hook, for nobody
+            super()._update_metrics_and_loggers(strategy, callback)
 
     @property
     def _fid_label(self) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence, Sized
 from typing import Any
 
 from rich.text import Text
@@ -10,7 +11,7 @@ from rich.text import Text
 from clgen_bench.report.comparison import Comparison, Entry
 from clgen_bench.report.results import LeftOut
 from clgen_bench.report.table import Cell, Table, cautions_for, columns_of
-from clgen_bench.report.terminal import print_table
+from clgen_bench.report.terminal import columns_that_fit, print_table
 from clgen_bench.runs.folder import as_text_cell
 
 _LATEX = str.maketrans(
@@ -69,7 +70,12 @@ def as_latex(tables: list[Table]) -> str:
 
     lines = [r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."]
     for table in tables:
-        lines += [r"\begin{table*}", r"\centering", rf"\caption{{{_latex(table.title)}: {_latex(table.caption)}.}}"]
+        lines += [
+            r"\begin{table*}",
+            r"\centering",
+            r"\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{_latex(table.title)}: {_latex(table.caption)}.}}",
+        ]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}", r"\toprule"]
         lines += [" & ".join(map(_latex, table.header)) + r" \\"]
@@ -116,7 +122,12 @@ def print_tables(tables: list[Table], left_out: LeftOut) -> None:
 
     for table in tables:
         sections = [[list(map(cell, row)) for row in section] for section in table.sections]
-        print_table(table.header, sections, _one_line(f"{table.title}: {table.caption}"))
+        title = _one_line(f"{table.title}: {table.caption}")
+        rows: list[Sequence[Sized]] = [table.header, *(row for section in sections for row in section)]
+        for columns in columns_that_fit([max(map(len, column)) for column in zip(*rows, strict=True)]):
+            part = [[[row[column] for column in columns] for row in section] for section in sections]
+            print_table([table.header[column] for column in columns], part, title)
+            title = ""
         print("\n".join(_one_line(f"[{mark}] {text}" if mark else text) for mark, text in table.notes), end="\n\n")
     for path, why in left_out.items():
         print(_one_line(f"left out {path}: {why}"))

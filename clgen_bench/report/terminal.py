@@ -14,10 +14,25 @@ from clgen_bench.runs.folder import RunFolder
 _PIPE_WIDTH = 400
 
 
-def print_table(header: Sequence[str], sections: Iterable[Iterable[Sequence[str | Text]]], title: str = "") -> None:
+def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else _PIPE_WIDTH
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    return console
+
+
+def columns_that_fit(widths: Sequence[int]) -> list[list[int]]:
+    """Column numbers for as many tables as the terminal needs to break no number. Each begins with column 0."""
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[each] + 2 for each in [*parts[-1], column]) > _console().width:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
+
+
+def print_table(header: Sequence[str], sections: Iterable[Iterable[Sequence[str | Text]]], title: str = "") -> None:
+    console = _console()
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for rows in sections:
@@ -26,7 +41,7 @@ def print_table(header: Sequence[str], sections: Iterable[Iterable[Sequence[str 
         table.add_section()
     if title:
         console.print(Text(title, style="bold"), soft_wrap=True)
-    console.print(table)
+    console.print(table, "")
 
 
 def print_scores(folder: RunFolder) -> None:
