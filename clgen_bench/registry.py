@@ -112,7 +112,7 @@ def _bytecode_digest(cls: type) -> str:
 
     own = {
         name: value
-        for name, value in vars(sys.modules[cls.__module__]).items()
+        for name, value in getattr(inspect.getmodule(cls), "__dict__", {}).items()
         if isinstance(value, type | FunctionType) and value.__module__ == cls.__module__
     }
     used: list[type | FunctionType] = [base for base in cls.__mro__ if base.__module__ == cls.__module__]

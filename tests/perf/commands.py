@@ -20,7 +20,7 @@ def sweep():
         "--seed",
         "0,1",
         "--set",
-        "iterations=300",
+        "iterations=200",
         "--fid",
         "none",
     )
