@@ -81,7 +81,7 @@ def validate(model: type[M], values: Mapping[str, Any], origin: str = "") -> M:
 
 def dotted_fields(model: type[BaseModel]) -> dict[str, str]:
     """Each key of `model`, nested ones dotted, with its description."""
-    fields = {}
+    fields: dict[str, str] = {}
     for name, field in model.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
         nested = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
@@ -93,7 +93,7 @@ def dotted_fields(model: type[BaseModel]) -> dict[str, str]:
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping) and value:
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}

@@ -1,7 +1,8 @@
 """The objects that a strategy holds, however deeply."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum
 from io import IOBase
 from logging import Logger
@@ -63,3 +64,17 @@ def find(kind: type[T], values: Mapping[str, Any], not_inside: tuple[type, ...] 
 
 def modules_in(*values: object, not_inside: tuple[type, ...] = ()) -> list[nn.Module]:
     return list(find(nn.Module, {"": values}, not_inside).values())
+
+
+@contextmanager
+def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Eval mode without gradients. Each module then gets its own mode back."""
+    modes = [module.training for module in modules]
+    for module in modules:
+        module.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.training = mode

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from clgen_bench.data.images import ImageSet, ImageShape, to_bytes, to_floats
 from clgen_bench.errors import StrategyError
-from clgen_bench.training.graph import modules_in
-from clgen_bench.training.strategy import Strategy, evaluating
+from clgen_bench.training.graph import evaluating, modules_in
+from clgen_bench.training.strategy import Strategy
 
 CHUNK = 250
 

@@ -21,7 +21,8 @@ from clgen_bench.data.images import ImageSet, ImageShape, shifted
 from clgen_bench.data.stream import training_images
 from clgen_bench.errors import RunFailed, StrategyError
 from clgen_bench.nets.layers import ClassRows
-from clgen_bench.training.graph import find, modules_in
+from clgen_bench.training.graph import evaluating, find, modules_in
+from clgen_bench.training.loader import Loader
 from clgen_bench.training.optimisation import (
     LossWatch,
     WeightAverage,
@@ -291,7 +292,7 @@ class Strategy(SupervisedTemplate):
         data = self.training_set()
         self.steps = self.step_limit or self.count_steps(len(data))
         seed = derive_seed(self.seed, "batches", len(self.experience_sizes))
-        self.dataloader = _Loader(data, self.train_mb_size, self.steps, seed)
+        self.dataloader = Loader(data, self.train_mb_size, self.steps, seed)
 
     def check_model_and_optimizer(self, **kwargs: Any) -> None:
         # The stock version puts every new weight into the one optimiser, a generator's too.
@@ -351,30 +352,3 @@ class Strategy(SupervisedTemplate):
             return self.model(self.mb_x)
         scores = self._predict(self.mb_x)
         return F.pad(scores, (0, max(0, int(self.mb_y.max()) + 1 - scores.shape[1])), value=_UNSEEN_SCORE)
-
-
-class _Loader:
-    """An experience's batches in Avalanche's form: images, labels, task labels."""
-
-    def __init__(self, data: ImageSet, batch_size: int, steps: int, seed: int) -> None:
-        self.data, self.batch_size, self.steps, self.seed = data, batch_size, steps, seed
-
-    def __len__(self) -> int:
-        return self.steps
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        tasks = self.data.labels.new_zeros(self.batch_size)
-        return ((images, labels, tasks) for images, labels in self.data.batches(self.batch_size, self.seed))
-
-
-@contextmanager
-def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
-    modes = [module.training for module in modules]
-    for module in modules:
-        module.training = False
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, mode in zip(modules, modes, strict=True):
-            module.training = mode
