@@ -21,6 +21,8 @@ def sweep():
         "0,1",
         "--set",
         "iterations=200",
+        "--set",
+        "evaluations=1",  # once in 200 steps, as in the default run
         "--fid",
         "none",
     )
