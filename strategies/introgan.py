@@ -74,8 +74,7 @@ class IntroGAN(Strategy):
         if self.iteration % self.settings.refresh_every:
             return self.trunk(images), *self.stale_anchors
         exemplars = self.model.training_exemplars()
-        features = self.trunk(torch.cat([images, self.augment(exemplars.floats())]))
-        real, anchors = features.split([len(images), len(exemplars)])
+        real, anchors = self.model.embed(images, self.augment(exemplars.floats()), exemplars.labels)
         self.stale_anchors: tuple[Tensor, Tensor] = anchors.detach(), exemplars.labels
         return real, anchors, exemplars.labels
 

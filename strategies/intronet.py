@@ -20,6 +20,9 @@ from clgen_bench import (
     nearest_to_centres,
 )
 
+_MANY_EXEMPLARS = 10
+"""From so many of a class in a step, few enough are selected that it pays to find out which."""
+
 
 class PrototypeSettings(Settings):
     exemplars: PositiveInt = 20
@@ -70,6 +73,23 @@ class PrototypeClassifier(nn.Module):
     def training_exemplars(self) -> ImageSet:
         return self.memory.sample(1 if self.settings.selection == "random" else self.settings.exemplars_per_step)
 
+    def embed(self, images: Tensor, exemplars: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The features of a batch and of the exemplars, which have `labels`."""
+        many = len(exemplars) >= _MANY_EXEMPLARS * len(self.memory.counts)
+        # A GPU would have to wait for the host to learn how many were selected.
+        if not (many and self.settings.selection in ("max", "min") and images.is_cpu):
+            features = self.trunk(torch.cat([images, exemplars]))
+            return features[: len(images)], features[len(images) :]
+        # Only the exemplars that some image selects get a gradient, so the others need no backward pass.
+        features = self.trunk(images)
+        with torch.no_grad():
+            anchors = self.trunk(exemplars)
+        (gradient,) = torch.autograd.grad(
+            self.scores(features.detach(), anchors.requires_grad_(), labels).sum(), anchors
+        )
+        selected = gradient.any(1)
+        return features, anchors.detach().index_put((selected,), self.trunk(exemplars[selected]))
+
     def scores(self, features: Tensor, anchors: Tensor, labels: Tensor, rule: str | None = None) -> Tensor:
         """By the training rule, unless another is given."""
         classes, rule = len(self.memory.counts), rule or self.settings.selection
@@ -100,8 +120,8 @@ class IntroNet(Strategy):
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         exemplars = self.model.training_exemplars()
-        features = self.model.trunk(self.augment(torch.cat([images, exemplars.floats()])))
-        scores = self.model.scores(features[: len(images)], features[len(images) :], exemplars.labels)
+        features, anchors = self.model.embed(self.augment(images), self.augment(exemplars.floats()), exemplars.labels)
+        scores = self.model.scores(features, anchors, exemplars.labels)
         self.update(scores, F.cross_entropy(scores, labels))
 
     def predictor(self) -> Predictor:

@@ -8,10 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clgen_bench.nets import winograd
+
 M = TypeVar("M", bound=nn.Module)
 SLOPE = 0.2
 _THIN = 4
 """A strided convolution on fewer channels runs far below the processor's ceiling."""
+_WIDE = 64
+"""From this many channels on, Winograd's method saves more than its transforms cost."""
 
 
 def frozen_copy(module: M) -> M:
@@ -37,6 +41,11 @@ def _on_blocks(kernel: Tensor) -> Tensor:
     return F.pixel_unshuffle(F.pad(kernel, (0, 1, 0, 1)), 2)
 
 
+def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
+    float32_on_cpu = images.is_cpu and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits for it
+    return float32_on_cpu and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
+
+
 class DownConv(nn.Conv2d):
     """5x5, halving the image."""
 
@@ -47,6 +56,8 @@ class DownConv(nn.Conv2d):
         _reset_strided(self)
 
     def forward(self, images: Tensor) -> Tensor:
+        if _winograd_pays(images, self.weight, images.shape[-1]):
+            return winograd.halved(images, self.weight) + self.get_parameter("bias")[:, None, None]
         if self.in_channels >= _THIN or images.shape[-1] % 2:
             return super().forward(images)
         blocks = F.pixel_unshuffle(images, 2).contiguous(memory_format=torch.channels_last)
@@ -63,6 +74,9 @@ class UpConv(nn.ConvTranspose2d):
         _reset_strided(self)
 
     def forward(self, images: Tensor, output_size: list[int] | None = None) -> Tensor:
+        size = 2 * images.shape[-1] - 1 + self.output_padding[0]
+        if _winograd_pays(images, self.weight, size):
+            return winograd.doubled(images, self.weight, size) + self.get_parameter("bias")[:, None, None]
         if self.out_channels >= _THIN or not self.output_padding[0]:
             return super().forward(images, output_size)
         kernel = _on_blocks(self.weight).flip(2, 3).transpose(0, 1)

@@ -3,12 +3,17 @@
 import time
 from statistics import median
 
+import torch
 from avalanche.core import SupervisedPlugin
 
-from clgen_bench import create_strategy, load_benchmark
+from clgen_bench import Benchmark, create_strategy, load_benchmark
+from clgen_bench.data.dataset import Dataset, Split
+from clgen_bench.training.optimisation import has_bfloat16
 from clgen_bench.training.stand_in import stand_in
 from tests.perf.timing import seconds
 from tests.strategies.naive import NAIVE
+
+PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(torch.device("cpu")) else ["float32"]
 
 
 class Stopwatch(SupervisedPlugin):
@@ -30,18 +35,23 @@ class Stopwatch(SupervisedPlugin):
         self.start = time.perf_counter()
 
 
+def paper_and_naive(name, classes, steps, precision="float32"):
+    """The median seconds of our `paper` step and of the naive one, on so many classes of Fashion-MNIST."""
+    fashion = load_benchmark("fmnist-2cls", images_per_class=500)
+    data = fashion.train_images(range(classes))
+    split, names = Split(data.images.numpy(), data.labels.numpy()), tuple(fashion.classes[:classes])
+    benchmark, watch = Benchmark(Dataset(names, split, split), [names]), Stopwatch(NAIVE[name])
+    settings = {"iterations": steps, "precision": precision}
+    strategy = create_strategy(name, benchmark, profile="paper", settings=settings, plugins=[watch], device="cpu")
+    strategy.train(benchmark.train_stream[0])
+    return median(watch.ours), median(watch.theirs)
+
+
 def against_naive():
-    benchmark = load_benchmark("fmnist-2cls")
-    ten_classes = stand_in(benchmark.shape, [10], per_class=100).train_stream[0]
-    for name, naive_class in NAIVE.items():
-        watch = Stopwatch(naive_class)
-        strategy = create_strategy(
-            name, benchmark, profile="paper", settings={"iterations": 9}, plugins=[watch], device="cpu"
-        )
-        strategy.train(ten_classes)
-        ours, theirs = median(watch.ours), median(watch.theirs)
-        times = f"{ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms naive"
-        yield f"{name}, {strategy.precision}: {times}, {theirs / ours:.2f}x"
+    for precision in PRECISIONS:
+        for name in NAIVE:
+            ours, theirs = paper_and_naive(name, 10, 15, precision)
+            yield f"{name}, {precision}: {ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms naive, {theirs / ours:.2f}x"
 
 
 def against_classes():

@@ -3,6 +3,7 @@ import torch
 from avalanche.core import SupervisedPlugin
 
 from clgen_bench import create_strategy, load_benchmark
+from clgen_bench.nets import winograd
 from clgen_bench.training.optimisation import parameters_of
 from tests.strategies.naive import NAIVE
 
@@ -26,8 +27,13 @@ class Witness(SupervisedPlugin):
         self.next_batch = strategy.mbatch[:2]
 
 
+# Rounding moves a few activations across a ReLU's kink, and a gradient then differs by the root of their share.
+@pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 5e-3), (winograd.LARGEST, 2e-2)])
 @pytest.mark.parametrize(("name", "settings"), [("introgan", {}), ("mergan-jtr", {}), ("dgr", {"ratio": 0.3})])
-def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(name, settings):
+def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
+    name, settings, largest_winograd, tolerance, monkeypatch
+):
+    monkeypatch.setattr(winograd, "LARGEST", largest_winograd)
     benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
     settings = settings | {"iterations": 1, "precision": "float32"}
     strategy = create_strategy(name, benchmark, profile="paper", settings=settings, device="cpu")
@@ -40,4 +46,16 @@ def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(name, settin
     for (loss, gradients), our_loss, our_gradients in zip(expected, witness.losses, witness.gradients, strict=True):
         torch.testing.assert_close(our_loss, loss, rtol=1e-4, atol=0)
         for gradient, ours in zip(gradients, our_gradients, strict=True):
-            assert (ours - gradient).norm() <= 5e-3 * gradient.norm() + 1e-6
+            assert (ours - gradient).norm() <= tolerance * gradient.norm() + 1e-6
+
+
+def test_exemplars_that_no_image_selects_get_no_backward_pass():
+    benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
+    strategy = create_strategy("introgan", benchmark, profile="smoke", settings={"iterations": 1}, device="cpu")
+    passes = []
+    strategy.trunk.register_forward_hook(lambda _, given, features: passes.append((len(features), features.grad_fn)))
+    strategy.train(benchmark.train_stream[0])
+    (batch, _), (everyone, no_graph), (selected, graph) = passes[:3]
+    assert (batch, everyone, no_graph) == (16, 40, None)
+    assert 2 <= selected < 20
+    assert graph
