@@ -21,6 +21,8 @@ class DDGR(Strategy):
         """Channels of the U-Net's outermost level."""
         unet: Literal["full", "small"] = "full"
         """small has two levels of one block, without attention, on 2x2 blocks of pixels."""
+        prediction: Literal["epsilon", "v_prediction"] = "epsilon"
+        """What the U-Net predicts: the noise, or the velocity, which needs far fewer steps."""
         diffusion_lr: PositiveFloat = 1e-4
         """The U-Net's rate."""
         noise_levels: Annotated[int, Field(ge=2)] = 4000
@@ -46,13 +48,15 @@ class DDGR(Strategy):
             "noise": 0.3,
             "unet": "small",
             "unet_width": 24,
-            "diffusion_lr": 3e-3,
+            "prediction": "v_prediction",
+            "diffusion_lr": 4e-3,
+            "average": 0.99,
             "sampling_steps": 15,
             "replay_images": 400,
         },
         "smoke": {"unet": "small", "unet_width": 8, "sampling_steps": 2, "replay_images": 4},
     }
-    temporary = ("noising",)
+    temporary = ("noising", "velocity")
     rehearsal_images = 1
 
     def build(self) -> None:
@@ -77,21 +81,24 @@ class DDGR(Strategy):
         self.plugins += [GenerativeReplay(distinct=self.settings.replay_images), ClassInitialisation()]
 
     def schedule(self) -> DDPMScheduler:
-        return DDPMScheduler(self.settings.noise_levels, beta_schedule="squaredcos_cap_v2", clip_sample=True)
+        levels, prediction = self.settings.noise_levels, self.settings.prediction
+        return DDPMScheduler(levels, beta_schedule="squaredcos_cap_v2", prediction_type=prediction, clip_sample=True)
 
     def begin(self) -> None:
-        self.noising = self.schedule().add_noise
+        schedule = self.schedule()
+        self.noising, self.velocity = schedule.add_noise, schedule.get_velocity
         # The released AdamW has no weight decay, which makes it Adam.
         self.unet_optimizer = self.adam(self.unet, self.class_codes, lr=self.settings.diffusion_lr, betas=(0.9, 0.999))
 
-    def predicted_noise(self, noisy: Tensor, levels: Tensor, labels: Tensor) -> Tensor:
+    def predict(self, noisy: Tensor, levels: Tensor, labels: Tensor) -> Tensor:
         blocks = F.pixel_unshuffle(noisy, self.block)
         return F.pixel_shuffle(self.unet(blocks, levels, self.class_codes(labels)).sample, self.block).float()
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         noise, levels = torch.randn_like(images), torch.randint_like(labels, self.settings.noise_levels)
-        predicted = self.predicted_noise(self.noising(images, noise, levels), levels, labels)
-        self.minimize(F.mse_loss(predicted, noise), self.unet_optimizer)
+        predicted = self.predict(self.noising(images, noise, levels), levels, labels)
+        target = noise if self.settings.prediction == "epsilon" else self.velocity(images, noise, levels)
+        self.minimize(F.mse_loss(predicted, target), self.unet_optimizer)
         super().step(images, labels)
 
     def draw(self, labels: Tensor) -> Tensor:
@@ -103,7 +110,7 @@ class DDGR(Strategy):
             now, after = signal[index : index + 2]
             variance = (1 - after) / (1 - now) * (1 - now / after)
             pull = self.settings.guidance * variance * self.class_gradient(images, labels)
-            images = schedule.step(self.predicted_noise(images, level, labels), level, images).prev_sample + pull
+            images = schedule.step(self.predict(images, level, labels), level, images).prev_sample + pull
         return images.clamp(-1, 1)
 
     def class_gradient(self, images: Tensor, labels: Tensor) -> Tensor:

@@ -16,6 +16,11 @@ SHARPEST = 1e4
 _KERNEL = 4
 
 
+def _cosh(x: Tensor) -> Tensor:
+    power = x.exp()  # torch's own cosh is many times slower on a CPU
+    return (power + power.reciprocal()) / 2
+
+
 class MaskedLayer(nn.Module):
     """The weights of a transposed convolution that all experiences share, each through a mask of its own."""
 
@@ -54,7 +59,7 @@ class MaskedLayer(nn.Module):
         embedding = self.embedding.view_as(self.embedding)
         if embedding.requires_grad and torch.is_grad_enabled():  # undo the sigmoid's flatness at this scale
             e = embedding.detach()
-            factor = ceiling / scale * ((scale * e).clamp(-50, 50).cosh() + 1) / (e.cosh() + 1)
+            factor = ceiling / scale * (_cosh((scale * e).clamp(-50, 50)) + 1) / (_cosh(e) + 1)
             embedding.register_hook(lambda gradient: gradient * factor)
         return (scale * embedding).sigmoid()
 

@@ -14,7 +14,7 @@ class ER(Strategy):
         """Real images kept of each class."""
 
     settings: Settings
-    profiles = {"fast": {"noise": 0.3, "lr": 5e-4}}
+    profiles = {"fast": {"noise": 0.3, "lr": 1e-4}}
 
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)

@@ -92,9 +92,10 @@ def earlier_record(plan: Plan, folder: RunFolder, restart: bool = False) -> Reco
         raise UserError(f"{error}; {START_OVER}") from None
     if restart:
         return None
-    there = _identity(record["config"], record["experiences"], record["dataset_checksum"])
+    # A setting that came with a later version of the code has a default that does what the earlier one did.
+    defaults = type(plan.settings).model_construct().model_dump(mode="json", warnings=False)
+    there = _identity(defaults | record["config"], record["experiences"], record["dataset_checksum"])
     here = _identity(plan.config, plan.experiences, plan.data.checksum)
-    # A setting that only one side knows came or went with a version of the code.
     if changes := [
         f"{key} is {there[key]} there, {value} here" for key, value in here.items() if there.get(key, value) != value
     ]:

@@ -6,11 +6,11 @@ import pytest
 import timm
 import torch
 import torch_fidelity
-from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
 from clgen_bench import FidSettings, UserError
 from clgen_bench.metrics.extractors import Extractor
 from clgen_bench.metrics.fid import companions, fid
+from tests.metrics.inception import Images, randomised, write_untrained_inception
 from tests.support import Trap
 
 CPU = torch.device("cpu")
@@ -20,38 +20,16 @@ def images(count, seed, high=256):
     return torch.randint(high, (count, 1, 28, 28), dtype=torch.uint8, generator=torch.Generator().manual_seed(seed))
 
 
-def randomised(network):
-    """Untrained, but with batch norms that do something and activations that do not die out."""
-    torch.manual_seed(0)
-    for module in network.modules():
-        if isinstance(module, torch.nn.Conv2d):
-            torch.nn.init.kaiming_normal_(module.weight)
-        if isinstance(module, torch.nn.BatchNorm2d):
-            for tensor in (module.weight.data, module.running_var):
-                tensor.uniform_(0.8, 1.2)
-            module.running_mean.normal_(0, 0.1)
-    return network.eval()
-
-
 @pytest.fixture
 def extractor(small_fid):
     return Extractor(FidSettings(**small_fid), CPU)
 
 
-def test_inception_fid_equals_calculate_metrics(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(torch, "load", lambda *_, **__: None)
-        patch.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
-        network = randomised(FeatureExtractorInceptionV3("inception", ["2048"], "unread"))
-    torch.save(network.state_dict(), weights := str(tmp_path / "inception.pt"))
-
-    class Colour(torch.utils.data.TensorDataset):
-        def __getitem__(self, row):
-            return self.tensors[0][row].repeat(3, 1, 1)
-
+def test_inception_fid_equals_calculate_metrics(tmp_path):
+    weights = write_untrained_inception(tmp_path / "inception.pt")
     first, second = images(5, 0), images(6, 1, high=128)
     options = {"feature_extractor_weights_path": weights, "cuda": False, "verbose": False, "save_cpu_ram": True}
-    expected = torch_fidelity.calculate_metrics(input1=Colour(first), input2=Colour(second), fid=True, **options)
+    expected = torch_fidelity.calculate_metrics(input1=Images(first), input2=Images(second), fid=True, **options)
     ours = Extractor(FidSettings(extractor="inception", weights=weights), CPU)
     assert expected["frechet_inception_distance"] > 1
     assert fid(ours(first), ours(second)) == pytest.approx(expected["frechet_inception_distance"], rel=1e-4)

@@ -7,10 +7,15 @@ from contextlib import chdir
 
 import torch
 
-from tests.perf import commands, loading, steps
+from tests.perf import commands, default_run, everything, inception, loading, steps, stock
 
 BENCHMARKS = {
     "steps": steps.against_naive,
+    "default": default_run.against_the_paper,
+    "inception": inception.against_torch_fidelity,
+    "avalanche": stock.against_avalanche,
+    "strategies": everything.strategies,
+    "commands": everything.commands,
     "classes": steps.against_classes,
     "sweep": commands.sweep,
     "report": commands.report,

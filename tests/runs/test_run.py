@@ -14,6 +14,7 @@ from clgen_bench import UserError, run
 from clgen_bench.metrics.rows import Row, summarise
 from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.plan import Request, make_plan
+from clgen_strategies.finetune import Finetune
 from tests.runs.processes import USER_STRATEGY
 from tests.support import assert_same_run, write_benchmark
 
@@ -108,14 +109,26 @@ def test_another_programs_files_are_never_overwritten(tiny, cli, name):
     assert Path(name).read_text() == "{}"
 
 
+def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tiny):
+    class Later(Finetune):
+        profiles = {"smoke": {"noise": 0.5}}
+
+    for strategy in (Finetune, Later):
+        folder = run(tiny, strategy, profile="smoke", out=strategy.__name__)
+        record = folder.read_record()
+        del record["config"]["noise"]
+        folder.write_record(record)
+    assert run(tiny, Finetune, profile="smoke", out="Finetune").summary
+    with pytest.raises(UserError, match=r"noise is 0\.0 there, 0\.5 here"):
+        run(tiny, Later, profile="smoke", out="Later")
+
+
 def test_a_benchmarks_name_stays_inside_the_runs_folder(tmp_path):
     plan = make_plan(Request(write_benchmark(tmp_path, name="../../x y"), "finetune"))
     assert plan.default_folder() == Path("results/runs/_.._x_y/finetune/fast-order1-seed0")
 
 
 def test_later_layers_win_and_a_strategys_own_budget_is_flagged(tmp_path):
-    from clgen_strategies.finetune import Finetune
-
     class Greedy(Finetune):
         profiles = {"smoke": {"iterations": 6, "lr": 0.3}, "smoke/28": {"lr": 0.4}, "smoke/32": {"lr": 0.5}}
 
