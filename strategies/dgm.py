@@ -108,7 +108,7 @@ class DGM(Strategy):
 
     settings: Settings
     profiles = {
-        "fast": {"share_fakes": True, "noise": 0.2},
+        "fast": {"share_fakes": True, "noise": 0.2, "lr": 2e-3, "generator_lr": 3e-4, "sparsity": 2.0},
         "paper": {"epochs": 101, "batch_size": 64, "lr": 5e-4, "sparsity": 0.001},
         "paper/28": {"lr": 2e-3, "sparsity": 0.08, "generator_width": 6},
     }

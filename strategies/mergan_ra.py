@@ -13,7 +13,7 @@ class MeRGANRA(MeRGANJTR):
         """Weight (lambda) of the squared difference from the previous generator's images."""
 
     settings: Settings
-    profiles = {"fast": MeRGANJTR.profiles["fast"] | {"alignment": 1e-2}, "paper/32": {"alignment": 1e-2}}
+    profiles = MeRGANJTR.profiles | {"paper/32": {"alignment": 1e-2}}
     temporary = ("teacher",)
 
     def begin(self) -> None:

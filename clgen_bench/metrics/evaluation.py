@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from avalanche.evaluation.metric_results import MetricValue
 from avalanche.logging import BaseLogger
-from avalanche.training.plugins import EvaluationPlugin
 from torch import Tensor
 
 from clgen_bench.config import FidSettings
@@ -17,6 +16,7 @@ from clgen_bench.errors import StrategyError
 from clgen_bench.metrics.accuracy import confusion, measured_steps, task_accuracy
 from clgen_bench.metrics.fid import ClassFid
 from clgen_bench.metrics.rows import Row, Summary, summarise
+from clgen_bench.training.evaluator import Evaluator
 from clgen_bench.training.inference import class_scores, drawing_kind
 from clgen_bench.training.persistence import carried_state
 from clgen_bench.training.randomness import side_stream
@@ -24,7 +24,7 @@ from clgen_bench.training.state import capture
 from clgen_bench.training.strategy import Strategy
 
 
-class Evaluation(EvaluationPlugin):
+class Evaluation(Evaluator):
     """Pass it to any strategy as its `evaluator`. `metrics` and `loggers` are Avalanche's own.
 
     With `fid`, it measures the images of `source`, by default the strategy.
@@ -40,8 +40,7 @@ class Evaluation(EvaluationPlugin):
         loggers: Sequence[BaseLogger] = (),
         device: str | torch.device = "cpu",
     ) -> None:
-        super().__init__(*metrics, loggers=list(loggers) or [BaseLogger()])
-        self._has_audience = bool(metrics or loggers)
+        super().__init__(*metrics, loggers=loggers)
         self.benchmark, self.source, self.evaluations = benchmark, source, evaluations
         self.fid = ClassFid(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
         self.rows: list[Row] = []
@@ -81,10 +80,6 @@ class Evaluation(EvaluationPlugin):
                 if score is not None:
                     self._publish(f"summary/{name}" + (self._fid_label if name.endswith("fid") else ""), score)
         self._update_metrics_and_loggers(strategy, "after_training_exp")
-
-    def _update_metrics_and_loggers(self, strategy: Any, callback: str) -> None:
-        if self._has_audience:  # otherwise it would copy the experience at every hook, for nobody
-            super()._update_metrics_and_loggers(strategy, callback)
 
     @property
     def _fid_label(self) -> str:

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import torch
 from avalanche.core import BasePlugin
-from avalanche.logging import BaseLogger
 from avalanche.training.plugins import EvaluationPlugin
 from avalanche.training.templates import SupervisedTemplate
 from torch import Tensor, nn
@@ -21,6 +20,7 @@ from clgen_bench.data.images import ImageSet, ImageShape, shifted
 from clgen_bench.data.stream import training_images
 from clgen_bench.errors import RunFailed, StrategyError
 from clgen_bench.nets.layers import ClassRows
+from clgen_bench.training.evaluator import Evaluator
 from clgen_bench.training.graph import evaluating, find, modules_in
 from clgen_bench.training.loader import Loader
 from clgen_bench.training.optimisation import (
@@ -87,7 +87,7 @@ class Strategy(SupervisedTemplate):
             eval_mb_size=250,
             device=self.device,
             plugins=self.method_plugins,
-            evaluator=evaluator or EvaluationPlugin(loggers=[BaseLogger()], collect_all=False),
+            evaluator=evaluator or Evaluator(collect_all=False),
         )
         automatic = "bfloat16" if has_bfloat16(self.device) else "float32"
         self.precision = automatic if settings.precision == "auto" else settings.precision
