@@ -18,7 +18,7 @@ class DERPlusPlus(Strategy):
         """Weight of the stored images' cross-entropy."""
 
     settings: Settings
-    profiles = {"fast": {"noise": 0.3, "lr": 5e-4}}
+    profiles = {"fast": {"noise": 0.3, "lr": 1e-4}}
 
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)

@@ -1,6 +1,8 @@
 import pytest
 import torch
 from avalanche.core import SupervisedPlugin
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from clgen_bench import Evaluation, ExemplarMemory, create_strategy, run
 from clgen_bench.authoring.check import check
@@ -52,6 +54,40 @@ def test_its_profiles_are_valid_and_only_some_leave_the_budget(name, profile):
     strategy = create_strategy(name, coded_benchmark(), profile=profile, device="cpu")
     leaving = {"fast": {"ddgr"}, "paper": {"ddgr", "dgm", "esgr"}}[profile]
     assert bool(strategy.departure()) == (name in leaving)
+
+
+class HostReads(TorchFunctionMode):
+    """Notes the calls whose result a GPU would have to hand to the host."""
+
+    NAMES = {"item", "tolist", "numpy", "cpu", "nonzero", "unique", "__bool__", "__int__", "__float__", "__index__"}
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        indices = tree_leaves(args[1]) if name in ("__getitem__", "__setitem__", "index_put") else []
+        if name in self.NAMES or any(getattr(index, "dtype", None) == torch.bool for index in indices):
+            self.found.append(name)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_no_step_would_wait_for_a_gpu(name, monkeypatch):
+    benchmark, reads = coded_benchmark(classes=4, train=8), HostReads()
+    strategy = smoke(name, benchmark, iterations=1)
+    step = type(strategy).step
+
+    def watched(*arguments):
+        with reads:
+            step(*arguments)
+
+    monkeypatch.setattr(type(strategy), "step", watched)
+    strategy.train(benchmark.train_stream)
+    with reads:
+        strategy.loss.item()
+    assert reads.found == ["item"]
 
 
 class Spy(SupervisedPlugin):
