@@ -42,8 +42,8 @@ def _on_blocks(kernel: Tensor) -> Tensor:
 
 
 def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
-    float32_on_cpu = images.is_cpu and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits for it
-    return float32_on_cpu and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
+    float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
+    return float32 and images.is_cpu and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
 
 
 class DownConv(nn.Conv2d):

@@ -38,6 +38,7 @@ def _on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)  # or training could not use what an evaluation has cached
 def _bases(size: int) -> tuple[Tensor, ...]:
     """The matrices that take a row of the larger image, of the kernel and of the smaller image to the points."""
     outputs, parts = (size + 1) // 2, []
