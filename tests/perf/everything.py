@@ -9,12 +9,12 @@ from clgen_bench import run
 from clgen_bench.registry import strategy_entry_points
 from tests.perf.timing import command, seconds
 
-SIZES = {"small": (10, 2, (28, 28, 1)), "large": (100, 20, (32, 32, 3))}
+SIZES = {"small": (10, 2, (28, 28, 1)), "large": (100, 50, (32, 32, 3))}
 SETTINGS = {"iterations": 10, "evaluations": 1, "fid.extractor": "none"}
 FLAGS = [f"--set={key}={value}" for key, value in SETTINGS.items()]
 
 
-def write_benchmarks(per_class=40):
+def write_benchmarks(per_class=30):
     for name, (classes, step, shape) in SIZES.items():
         images = np.random.default_rng(0).integers(256, size=(classes * per_class, *shape), dtype=np.uint8)
         np.savez(f"{name}.npz", x_train=images, y_train=np.arange(len(images)) % classes)

@@ -12,7 +12,7 @@ from torchvision import transforms
 from clgen_bench import Classifier, ClassRows, create_strategy, load_benchmark, run
 from tests.perf.timing import alternating
 
-EPOCHS = 2
+EPOCHS = 1
 
 
 class Pictures(torch.utils.data.Dataset):
