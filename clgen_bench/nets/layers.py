@@ -16,6 +16,8 @@ _THIN = 4
 """A strided convolution on fewer channels runs far below the processor's ceiling."""
 _WIDE = 64
 """From this many channels on, Winograd's method saves more than its transforms cost."""
+_QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512"
+"""With AVX-512, a float32 convolution can do twice as many multiplications a second as a matrix product."""
 
 
 def frozen_copy(module: M) -> M:
@@ -43,7 +45,7 @@ def _on_blocks(kernel: Tensor) -> Tensor:
 
 def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
     float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
-    return float32 and images.is_cpu and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
+    return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
 
 
 class DownConv(nn.Conv2d):
@@ -77,7 +79,10 @@ class UpConv(nn.ConvTranspose2d):
         size = 2 * images.shape[-1] - 1 + self.output_padding[0]
         if _winograd_pays(images, self.weight, size):
             return winograd.doubled(images, self.weight, size) + self.get_parameter("bias")[:, None, None]
-        if self.out_channels >= _THIN or not self.output_padding[0]:
+        if not self.output_padding[0]:  # given a bias, oneDNN takes three times as long in bfloat16
+            larger = F.conv_transpose2d(images, self.weight, None, stride=2, padding=2)
+            return larger + self.get_parameter("bias").to(larger.dtype)[:, None, None]
+        if self.out_channels >= _THIN:
             return super().forward(images, output_size)
         kernel = _on_blocks(self.weight).flip(2, 3).transpose(0, 1)
         return F.pixel_shuffle(F.conv2d(images, kernel, self.get_parameter("bias").repeat_interleave(4), padding=1), 2)

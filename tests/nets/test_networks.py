@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from clgen_bench import ClassRows, Generator, ImageShape, Trunk
-from clgen_bench.nets import winograd
+from clgen_bench.nets import layers, winograd
 from clgen_bench.nets.layers import DownConv, UpConv
 from clgen_bench.registry import find_strategy
 
@@ -70,6 +70,7 @@ def test_wide_networks_give_the_same_with_and_without_winograd(size, monkeypatch
         if name.endswith("bias"):
             torch.nn.init.normal_(weight, std=0.1)
     noise = networks[0].noise(3)
+    monkeypatch.setattr(layers, "_QUICK_PRODUCTS", True)
     quick = networks(noise)
     monkeypatch.setattr(winograd, "LARGEST", 0)
     assert 0 < (networks(noise) - quick).norm() < 5e-5 * quick.norm()

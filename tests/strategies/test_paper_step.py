@@ -3,7 +3,7 @@ import torch
 from avalanche.core import SupervisedPlugin
 
 from clgen_bench import create_strategy, load_benchmark
-from clgen_bench.nets import winograd
+from clgen_bench.nets import layers, winograd
 from clgen_bench.training.optimisation import parameters_of
 from tests.strategies.naive import NAIVE
 
@@ -34,6 +34,7 @@ def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
     name, settings, largest_winograd, tolerance, monkeypatch
 ):
     monkeypatch.setattr(winograd, "LARGEST", largest_winograd)
+    monkeypatch.setattr(layers, "_QUICK_PRODUCTS", True)
     benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
     settings = settings | {"iterations": 1, "precision": "float32"}
     strategy = create_strategy(name, benchmark, profile="paper", settings=settings, device="cpu")
