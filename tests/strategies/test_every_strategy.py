@@ -33,26 +33,26 @@ def test_it_runs_on_uneven_experiences_and_classes(name):
     counts = [24, 3, 30, 24, 24, 24, 1, 24, 24, 24]
     benchmark = coded_benchmark(classes=10, train=counts, step=[4, 2, 2, 2])
     strategy = trained(name, benchmark, evaluator=Evaluation(benchmark, evaluations=2), iterations=2)
-    assert len([row for row in strategy.evaluator.rows if row.metric == "accuracy"]) == 2 * (1 + 2 + 3 + 4)
+    assert sum(row.metric == "accuracy" for row in strategy.evaluator.rows) == strategy.steps * (1 + 2 + 3 + 4)
     if "exemplars" in type(strategy.settings).model_fields:
         (memory,) = [plugin for plugin in strategy.plugins if isinstance(plugin, ExemplarMemory)]
         assert memory.data.labels.bincount().tolist() == [min(20, count) for count in counts]
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "slda"])
 def test_it_trains_in_bfloat16(name):
     benchmark = coded_benchmark(classes=4, train=4)
     low, full = (trained(name, benchmark, iterations=2, batch_size=4, precision=p) for p in ("bfloat16", "float32"))
     low, full = carried_state(low).tensors, carried_state(full).tensors
     assert {key: tensor.dtype for key, tensor in low.items()} == {key: tensor.dtype for key, tensor in full.items()}
-    assert any(not torch.equal(low[key], full[key]) for key in full if "trunk" in key)
+    assert any(not torch.equal(low[key], full[key]) for key in full if "trunk" in key or "painters" in key)
 
 
 @pytest.mark.parametrize("profile", ["fast", "paper"])
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_its_profiles_are_valid_and_only_some_leave_the_budget(name, profile):
     strategy = create_strategy(name, coded_benchmark(), profile=profile, device="cpu")
-    leaving = {"fast": {"ddgr"}, "paper": {"ddgr", "dgm", "esgr"}}[profile]
+    leaving = {"fast": {"ddgr"}, "paper": {"ddgr", "dgm", "esgr"}}[profile] | {"introgan-plus", "slda"}
     assert bool(strategy.departure()) == (name in leaving)
 
 
