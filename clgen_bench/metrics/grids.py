@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.utils import make_grid
 
-from clgen_bench.training.inference import draw_images
+from clgen_bench.training.inference import draw_images, inference
 from clgen_bench.training.randomness import side_stream
 
 COLUMNS = 10
@@ -17,9 +17,11 @@ COLUMNS = 10
 def fixed_noise_images(strategy: Any) -> Tensor:
     """`COLUMNS` images of each class, from the same noise at every experience. Unconditional rows have no class."""
     rows = []
-    for label in range(strategy.classes):
-        with side_stream(label, strategy.device):
-            rows.append(draw_images(strategy, torch.full((COLUMNS,), label, device=strategy.device), strategy.shape))
+    with inference(strategy):  # once: entering it visits every module, and some methods have modules for each class
+        for label in range(strategy.classes):
+            labels = torch.full((COLUMNS,), label, device=strategy.device)
+            with side_stream(label, strategy.device):
+                rows.append(draw_images(strategy, labels, strategy.shape))
     return torch.cat(rows)
 
 

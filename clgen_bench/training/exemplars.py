@@ -107,12 +107,13 @@ class ExemplarMemory(SupervisedPlugin):
         if self.total is not None:
             quota = min(quota, max(1, self.total(labels[-1] + 1) // (labels[-1] + 1)))
         parts = [self.data.of_class(label)[:quota] for label in range(labels[0])]
-        for label in labels:
-            candidates = new.of_class(label)
-            # By seed and class alone, so that strategies that choose alike keep the very same images.
-            seed = derive_seed(getattr(strategy, "seed", torch.initial_seed()), "exemplars", label)
-            with side_stream(seed, strategy.device), inference(strategy):
-                parts.append(candidates[self.choose(candidates, min(quota, len(candidates)))])
+        with inference(strategy):
+            for label in labels:
+                candidates = new.of_class(label)
+                # By seed and class alone, so that strategies that choose alike keep the very same images.
+                seed = derive_seed(getattr(strategy, "seed", torch.initial_seed()), "exemplars", label)
+                with side_stream(seed, strategy.device):
+                    parts.append(candidates[self.choose(candidates, min(quota, len(candidates)))])
         self.data, self.counts = ImageSet.join(parts), tuple(map(len, parts))
 
 

@@ -208,7 +208,8 @@ class Strategy(SupervisedTemplate):
         nested, self._inferring = self._inferring, True
         try:
             weights = nullcontext() if nested else self.average.in_place()
-            with weights, evaluating(modules_in(self.own_attributes(), self.method_plugins)), self._autocast(False):
+            modules = [] if nested else modules_in(self.own_attributes(), self.method_plugins)
+            with weights, evaluating(modules), self._autocast(False):
                 yield
         finally:
             self._inferring = nested
