@@ -14,18 +14,21 @@ def test_every_public_name_exists():
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
-    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "results", "tests", "build", "*.egg-info"))
+    unneeded = shutil.ignore_patterns(".*", "results", "tests", "build", "*.egg-info")
+    shutil.copytree(ROOT, "source", ignore=unneeded)
+    shutil.copytree(ROOT / "results/reference", "source/results/reference")
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
     shutil.rmtree("source")
     packages = {path.name for path in Path("site").iterdir() if not path.name.endswith("-info")}
-    assert packages == {"bin", "clgen_bench", "clgen_benchmarks", "clgen_strategies"}
+    assert packages == {"bin", "clgen_bench", "clgen_benchmarks", "clgen_reference", "clgen_strategies"}
 
     code = (
         "import sys\n"
         "from clgen_bench.cli import main\n"
         "main('run --benchmark fmnist-2cls --strategy introgan --profile smoke'.split())\n"
         "main('report results'.split())\n"
+        "main('report site/clgen_reference/fmnist-2cls/dgr --reference --out beside'.split())\n"
         "main('new-strategy mine'.split())\n"
         "print({module.__file__ for name, module in sys.modules.items() if name.startswith('clgen_')})"
     )
@@ -36,3 +39,11 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert "site/clgen_benchmarks/__init__.py" in output
     assert f"{ROOT}/" not in output
     assert Path("results/report/index.html").exists()
+    assert "introgan" in Path("beside/table.md").read_text()
+    assert Path("beside/figures/fmnist-2cls-samples.png").exists()
+
+
+def test_our_strategies_use_the_public_api_alone():
+    files = list((ROOT / "strategies").glob("*.py"))
+    assert files
+    assert [file.name for file in files if "clgen_bench." in file.read_text()] == []

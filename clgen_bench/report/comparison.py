@@ -83,6 +83,10 @@ class Entry:
     def bound(self) -> str | None:
         return self.runs[0].record["strategy"]["bound"]
 
+    @property
+    def published(self) -> float | None:
+        return self.runs[0].published
+
     def add(self, run: Run, left_out: LeftOut) -> None:
         """A trial counts once. A repeat can still bring the FID of another definition."""
         trial, scores = (run.order, run.config["seed"]), run.scores
@@ -118,6 +122,10 @@ class Comparison:
     def runs(self) -> list[Run]:
         return [run for entry in self.entries for run in entry.runs]
 
+    @property
+    def has_published(self) -> bool:
+        return any(entry.published for entry in self.entries)
+
     @cached_property
     def fid_definitions(self) -> dict[str, dict[str, Any]]:
         examples = {variant: runs[0] for entry in self.entries for variant, runs in entry.with_fid.items()}
@@ -140,10 +148,11 @@ def compare(runs: Iterable[Run], left_out: LeftOut) -> list[Comparison]:
     comparisons = []
     for conditions, comparable in _grouped(runs, Conditions.of).items():
         entries = []
-        for strategy, own in _grouped(comparable, lambda run: run.config["strategy"]).items():
+        by_strategy = _grouped(comparable, lambda run: (run.config["strategy"], run.reference))
+        for (strategy, reference), own in by_strategy.items():
             variants = list(_grouped(own, lambda run: json.dumps(_settings(run), sort_keys=True)).values())
             for label, variant in zip(_labels(strategy, [runs[0] for runs in variants]), variants, strict=True):
-                entries.append(Entry(label))
+                entries.append(Entry(f"{label} [ref.]" if reference else label))
                 for run in variant:
                     entries[-1].add(run, left_out)
         entries.sort(key=lambda entry: (entry.bound is not None, -fmean(entry.values("ta_acc").values())))

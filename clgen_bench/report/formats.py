@@ -106,6 +106,7 @@ def as_csv(comparisons: list[tuple[Comparison, Entry | None]]) -> str:
                 if estimate := column.estimate(entry):
                     name = f"{column.score}_diff" if column.baseline else column.score
                     line |= {name: estimate.mean, f"{name}_ci95": estimate.margin, f"{name}_n": estimate.runs}
+            line |= {"published_ta_acc": entry.published} if entry.published else {}
             lines.append(line | {"notes": " ".join(cautions_for(entry, comparison))})
     names = sorted(dict.fromkeys(name for line in lines for name in line), key=lambda name: name == "notes")
     rows: list[list[Any]] = [names, *([line.get(name) for name in names] for line in lines)]

@@ -25,6 +25,10 @@ class Run:
     rows: list[Row]
     fids: dict[str, Summary]
     """The summary under each FID definition that has been measured to the end."""
+    reference: bool = False
+    """It came with the package."""
+    published: float | None = None
+    """The paper's TA-ACC for a reference run's method."""
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":

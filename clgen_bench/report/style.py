@@ -42,6 +42,8 @@ _FIXED = {
     "subset": "#DDCC77",
     "er": "#CC6677",
     "derpp": "#AA4499",
+    "introgan-plus": "#EE7733",
+    "slda": "#88CCEE",
     "joint": "#000000",
     "finetune": "#999999",
 }

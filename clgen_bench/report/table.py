@@ -75,6 +75,8 @@ def lay_out(comparison: Comparison, baseline: Entry | None) -> Table:
         marks.update({text: next(letters) for text in cautions if text not in marks})
         label = f"{entry.label} ({entry.bound} bound)" if entry.bound else entry.label
         scores = [_cell(column, entry, None if entry.bound else best[column.title]) for column in columns]
+        if comparison.has_published:
+            scores.append(Cell(f"{entry.published:.2f}" if entry.published else ""))
         return [Cell(label, marks=",".join(marks[text] for text in cautions)), Cell(str(len(entry.runs))), *scores]
 
     sections = [
@@ -84,6 +86,7 @@ def lay_out(comparison: Comparison, baseline: Entry | None) -> Table:
         ("", text) for text in _general_notes(comparison, baseline)
     ]
     header = ["Strategy", "Runs", *(column.title for column in columns)]
+    header += ["Published TA-ACC"] if comparison.has_published else []
     return Table(comparison.conditions.benchmark, comparison.conditions.describe(), header, sections, notes)
 
 
@@ -116,6 +119,10 @@ def _general_notes(comparison: Comparison, baseline: Entry | None) -> Iterator[s
     yield "Mean ± 95% interval over orders and seeds; the best method in bold."
     if baseline:
         yield f"Diff.: less {baseline.label}, paired on the orders and seeds that both have."
+    if any(run.reference for run in comparison.runs):
+        yield "[ref.]: measured by the clgen-bench project under the same conditions, and installed with it."
+    if comparison.has_published:
+        yield "Published: not measured, but from the supplement of He et al. (2024), at that paper's own budget."
     for variant, definition in comparison.fid_definitions.items():
         yield (
             f"FID[{comparison.fid_name(variant)}]: {definition['samples']} samples a class against "

@@ -16,6 +16,7 @@ from clgen_bench.report.canvas import Picture
 from clgen_bench.report.comparison import Comparison, compare
 from clgen_bench.report.curves import curve_figures
 from clgen_bench.report.panels import class_figures
+from clgen_bench.report.reference import matching_reference
 from clgen_bench.report.results import find_runs
 from clgen_bench.report.style import RC, line_styles, strategy_colours
 from clgen_bench.report.table import lay_out
@@ -24,12 +25,12 @@ _MANIFEST = ".clgen-bench-report"
 """Lists the files of the last report, which alone the next one may replace."""
 
 
-def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None) -> None:
+def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None, reference: bool = False) -> None:
     runs, left_out = find_runs(folders)
     if not runs:
         why = "".join(f"; {path}: {reason}" for path, reason in list(left_out.items())[:3])
         raise UserError(f"there is no finished run below {', '.join(map(str, folders))}{why}")
-    comparisons = compare(runs, left_out)
+    comparisons = compare([*runs, *(matching_reference(runs) if reference else [])], left_out)
     paired = [(comparison, comparison.find(baseline) if baseline else None) for comparison in comparisons]
     if baseline and not any(entry for _, entry in paired):
         raise unknown(

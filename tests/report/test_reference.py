@@ -1,0 +1,85 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from clgen_bench.report.reference import reference_runs
+from clgen_bench.report.results import find_runs
+from tests.support import ROOT
+
+REFERENCE = ROOT / "results/reference"
+
+
+def own_run(edit=lambda record: None, strategy="mine"):
+    """A reference run of order 1, as if a user's strategy had made it."""
+    shutil.copytree(REFERENCE / "fmnist-2cls/dgr/fast-order1-seed0", "runs/mine")
+    record = json.loads(Path("runs/mine/run.json").read_text())
+    record["config"]["strategy"] = strategy
+    edit(record)
+    Path("runs/mine/run.json").write_text(json.dumps(record))
+
+
+@pytest.fixture
+def rows(cli, monkeypatch):
+    monkeypatch.setattr("clgen_bench.report.writing._draw", lambda *arguments: [])
+
+    def report(*flags):
+        assert cli("report", "runs", "--reference", *flags).code == 0
+        return {line["row"]: line for line in csv.DictReader(Path("results/report/table.csv").read_text().splitlines())}
+
+    return report
+
+
+def test_every_committed_run_is_whole_and_those_offered_have_the_defaults():
+    runs, left_out = find_runs([REFERENCE])
+    assert not left_out
+    assert len(reference_runs()) == len([run for run in runs if "studies" not in run.folder.path.parts])
+    assert {(run.config["split"], len(run.record["changed"])) for run in reference_runs()} == {("test", 0)}
+
+
+def test_a_run_meets_the_reference_of_its_own_order_and_the_published_figures_stand_apart(rows):
+    own_run()
+    table = rows("--baseline", "dgr")
+    assert {(line["benchmark"], line["runs"]) for line in table.values()} == {("fmnist-2cls", "1")}
+    assert float(table["mine"]["ta_acc_diff"]) == 0
+    assert [table[row]["published_ta_acc"] for row in ("mine", "dgr [ref.]", "esgr [ref.]")] == ["", "68.35", ""]
+    assert table["dgr [ref.]"]["ta_acc"] == table["mine"]["ta_acc"] != "68.35"
+    assert "| Published TA-ACC |" in Path("results/report/table.md").read_text()
+
+
+def test_a_users_run_of_a_baseline_keeps_its_own_row(rows):
+    own_run(strategy="dgr")
+    assert {"dgr", "dgr [ref.]"} <= rows().keys()
+
+
+def test_another_fid_leaves_accuracy_comparable(rows):
+    def other_extractor(record):
+        metrics = Path("runs/mine/metrics.csv")
+        metrics.write_text(metrics.read_text().replace(record["fid_variant"], "inception-a"))
+        definition = record["fid_definitions"][record["fid_variant"]] | {"extractor": "inception"}
+        record |= {"fid_variant": "inception-a", "fid_definitions": {"inception-a": definition}}
+
+    own_run(other_extractor)
+    table = rows("--baseline", "dgr")
+    assert float(table["mine"]["ta_acc_diff"]) == 0
+    assert table["mine"]["ta_fid[inception-a]"]
+    assert not table["dgr [ref.]"]["ta_fid[inception-a]"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda record: record["budget"].update(iterations=5),
+        lambda record: record.update(dataset_checksum="0" * 64),
+        lambda record: record["config"].update(split="validation"),
+        lambda record: record["config"].update(order=None, class_order=record["config"]["class_order"][::-1]),
+    ],
+    ids=["budget", "data", "split", "order"],
+)
+def test_unlike_runs_are_refused_with_what_the_reference_has(cli, edit):
+    own_run(edit)
+    result = cli("report", "runs", "--reference")
+    assert result.code == 2
+    assert "The reference has fmnist-2cls, order 1" in result.err
