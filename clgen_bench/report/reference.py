@@ -5,6 +5,8 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from clgen_bench.errors import UserError
 from clgen_bench.parsing import read_yaml
 from clgen_bench.report.comparison import Conditions
@@ -13,7 +15,7 @@ from clgen_bench.report.results import Run, find_runs
 
 def reference_runs() -> list[Run]:
     folder = Path(str(files("clgen_reference")))
-    published = read_yaml(folder / "published.yaml")
+    published = TypeAdapter(dict[str, dict[str, float]]).validate_python(read_yaml(folder / "published.yaml"))
     runs, _ = find_runs(folder / benchmark for benchmark in published if (folder / benchmark).is_dir())
     return [
         replace(run, reference=True, published=published[run.config["benchmark"]].get(run.config["strategy"]))

@@ -62,7 +62,8 @@ def command(tiny, out, strategy="introgan", **settings):
 )
 def test_a_run_stopped_at_step_4_of_10_and_in_an_evaluation_equals_an_unbroken_one(tiny, strategy, settings):
     Path("mine.py").write_text(USER_STRATEGY)
-    checkpoint = interrupted(tiny, strategy, "after_update", 14, **settings)
+    second_experience = 2 if strategy == "slda" else 14  # slda takes one step in each
+    checkpoint = interrupted(tiny, strategy, "after_training_iteration", second_experience, **settings)
     assert checkpoint.experiences_done == 1
     assert checkpoint.midway.batches_taken > 0
     interrupted(tiny, strategy, "after_training_exp", 1, **settings)

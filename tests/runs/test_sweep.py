@@ -101,15 +101,16 @@ def test_cores_are_shared_out_whole():
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "SIGKILL"])
-def test_stopping_a_sweep_saves_its_runs_and_leaves_no_worker(tiny, how):
+def test_stopping_a_sweep_saves_its_runs_and_leaves_no_worker(tiny, how, request):
     options = ["--strategy", "finetune", "--profile", "smoke", "--seed", "0,1,2", "--set", "iterations=1000000"]
     with Path("output.txt").open("w") as output:
         sweep = subprocess.Popen(
             [sys.executable, "-m", "clgen_bench", "sweep", "--benchmark", tiny, *options, "--jobs", "2"],
-            env=os.environ | {"OMP_NUM_THREADS": "2", "CLGEN_BENCH_CHECKPOINT_SECONDS": "0.5"},
+            env=os.environ | {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2", "CLGEN_BENCH_CHECKPOINT_SECONDS": "0.5"},
             stderr=output,
             start_new_session=True,
         )
+    request.addfinalizer(sweep.kill)  # or a failure here would leave it training
     wait_until(lambda: len(list(Path().rglob("checkpoint.pt"))) == min(2, os.cpu_count()))
     family = psutil.Process(sweep.pid).children(recursive=True)
     os.killpg(sweep.pid, signal.SIGINT) if how == "Ctrl-C" else sweep.kill()

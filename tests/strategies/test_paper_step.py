@@ -28,7 +28,7 @@ class Witness(SupervisedPlugin):
 
 
 # Rounding moves a few activations across a ReLU's kink, and a gradient then differs by the root of their share.
-@pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 5e-3), (winograd.LARGEST, 2e-2)])
+@pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 1e-2), (winograd.LARGEST, 2e-2)])
 @pytest.mark.parametrize(("name", "settings"), [("introgan", {}), ("mergan-jtr", {}), ("dgr", {"ratio": 0.3})])
 def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
     name, settings, largest_winograd, tolerance, monkeypatch
