@@ -27,7 +27,8 @@ _MODULES = {
     "training.inference": ["apply"],
     "training.initialisation": ["ClassInitialisation"],
     "training.replay": ["GANSource", "GenerativeReplay"],
-    "training.strategy": ["Predictor", "Strategy"],
+    "training.strategy": ["Strategy"],
+    "training.template": ["Predictor"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -48,7 +49,8 @@ if TYPE_CHECKING:
     from clgen_bench.training.inference import apply
     from clgen_bench.training.initialisation import ClassInitialisation
     from clgen_bench.training.replay import GANSource, GenerativeReplay
-    from clgen_bench.training.strategy import Predictor, Strategy
+    from clgen_bench.training.strategy import Strategy
+    from clgen_bench.training.template import Predictor
 
 __all__ = [
     "Benchmark",
