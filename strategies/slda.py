@@ -6,6 +6,8 @@ The first experience fixes F. After that, the class means and the one covariance
 the images, so they come out as if all classes had arrived at once.
 """
 
+from functools import cache
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -68,18 +70,20 @@ class PatchFeatures(nn.Module):
 
     def pooled(self, images: Tensor) -> Tensor:
         maps = F.conv2d(images, self.filters, stride=self.stride, padding=self.settings.patch // 2)
-        side = _tents(self.settings.cells, maps.shape[-1], images.device)
-        cells, responses = torch.kron(side, side), maps.permute(0, 2, 3, 1).flatten(1, 2)
+        cells = _tents(self.settings.cells, maps.shape[-1], images.device)
+        responses = maps.permute(0, 2, 3, 1).flatten(1, 2)
         if self.settings.contrast is not None:
             energy = responses.norm(dim=2).square() / len(self.filters)
             cells = cells * (energy + self.settings.contrast + _TINY).rsqrt()[:, None]
         return cells @ responses.relu_()
 
 
+@cache
 def _tents(cells: int, pixels: int, device: torch.device) -> Tensor:
-    """Each cell's weights along one axis, which fall to zero at its neighbours' centres."""
+    """Each cell's weights on the pixels, which fall to zero at its neighbours' centres."""
     places = (torch.arange(pixels, device=device) + 0.5) * cells / pixels - 0.5
-    return (1 - (places - torch.arange(cells, device=device)[:, None]).abs()).clamp(min=0) * cells / pixels
+    side = (1 - (places - torch.arange(cells, device=device)[:, None]).abs()).clamp(min=0) * cells / pixels
+    return torch.kron(side, side)
 
 
 class StreamingLDA(nn.Module):
