@@ -5,8 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from clgen_bench.config import IDENTITY, resolve
+from clgen_bench.parsing import flatten
+from clgen_bench.registry import find_benchmark, find_strategy
 from clgen_bench.report.reference import reference_runs
 from clgen_bench.report.results import find_runs
+from clgen_bench.runs.grid import read_sweep
+from clgen_bench.runs.plan import strategy_defaults
 from tests.support import ROOT
 
 REFERENCE = ROOT / "results/reference"
@@ -37,6 +42,26 @@ def test_every_committed_run_is_whole_and_those_offered_have_the_defaults():
     assert not left_out
     assert len(reference_runs()) == len([run for run in runs if "studies" not in run.folder.path.parts])
     assert {(run.config["split"], len(run.record["changed"])) for run in reference_runs()} == {("test", 0)}
+
+
+def test_the_reference_has_todays_settings():
+    definitions = {name: find_benchmark(name) for name in ("fmnist-2cls", "mnist-2cls")}
+    for run in reference_runs():
+        cls, definition = find_strategy(run.config["strategy"]).cls, definitions[run.config["benchmark"]]
+        own = strategy_defaults(cls, "fast", definition.image_size, definition.name)
+        settings, _ = resolve(cls.Settings, definition.profile("fast"), own)
+        assert settings.model_dump(mode="json").items() <= run.config.items(), run.folder.path
+
+
+def test_a_sweep_file_regenerates_each_committed_run():
+    planned = [
+        ([getattr(request, key) for key in IDENTITY], flatten(request.settings))
+        for file in REFERENCE.glob("sweeps/*.yaml")
+        for request in read_sweep(file, {}, {}, []).requests()
+    ]
+    for run in find_runs([REFERENCE])[0]:
+        if not run.record["benchmark_file"]:  # the CIFAR-10 subset is not distributed
+            assert ([run.config[key] for key in IDENTITY], run.record["changed"]) in planned
 
 
 def test_a_run_meets_the_reference_of_its_own_order_and_the_published_figures_stand_apart(rows):

@@ -1,0 +1,2 @@
+benchmark: fmnist-2cls
+strategy: [mergan-ra, esgr, dgm, ddgr, intronet, lwf, derpp]

@@ -1,0 +1,3 @@
+benchmark: fmnist-2cls
+strategy: introgan
+seed: [0, 1, 2]
