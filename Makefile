@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The versions that the tests and the documented figures use. pyproject.toml admits a range.
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 
-.PHONY: run test lint install data test-slurm perf
+.PHONY: run test lint install data test-slurm perf docs
 
 run: data
 	$(BIN)/clgen-bench run --benchmark fmnist-2cls --strategy introgan
@@ -37,3 +37,6 @@ test-slurm: data
 
 perf: data
 	$(BIN)/python -m tests.perf $(ONLY)
+
+docs: install
+	$(BIN)/python -m tests.pages

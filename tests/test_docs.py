@@ -10,13 +10,8 @@ import pytest
 import clgen_bench
 from clgen_bench.config import PROFILES
 from clgen_bench.registry import strategy_entry_points
-from clgen_bench.report.comparison import compare
-from clgen_bench.report.formats import as_markdown
-from clgen_bench.report.results import find_runs
-from clgen_bench.report.table import lay_out
+from tests.pages import PAGES, TABLE, with_fresh_tables
 from tests.support import ROOT
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture
@@ -62,16 +57,8 @@ def test_every_method_and_public_name_is_documented():
     assert [name for name in clgen_bench.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 
-def reported(patterns):
-    """The table that `clgen-bench report` gives for these folders, without its heading."""
-    runs, left_out = find_runs(folder for pattern in patterns.split() for folder in sorted(ROOT.glob(pattern)))
-    (comparison,) = compare(runs, left_out)
-    return as_markdown([lay_out(comparison, None)], left_out).partition("\n\n")[2]
-
-
-def test_the_results_page_has_the_tables_of_the_committed_runs():
-    page = (ROOT / "docs/results.md").read_text()
-    commands = re.findall(r"^clgen-bench report (.*)", page, re.M)
-    assert commands
-    for patterns in commands:
-        assert reported(patterns) in page
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_tables_are_those_of_the_committed_runs(page):
+    text = (ROOT / page).read_text()
+    assert len(TABLE.findall(text)) == text.count("<!-- end -->") > 0
+    assert text == with_fresh_tables(text), "run `make docs`"

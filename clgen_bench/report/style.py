@@ -42,14 +42,16 @@ _FIXED = {
     "subset": "#DDCC77",
     "er": "#CC6677",
     "derpp": "#AA4499",
-    "introgan-plus": "#EE7733",
+    "introgan-plus": "#EE3377",
     "slda": "#88CCEE",
     "joint": "#000000",
     "finetune": "#999999",
 }
-_SPARE = ("#EE3377", "#33BBEE", "#663333", "#CC3311", "#004488", "#DDAA33", "#225555", "#44AA99")
+_SPARE = ("#997700", "#33BBEE", "#663333", "#CC3311", "#004488", "#DDAA33", "#225555", "#44AA99")
 _MARKERS = "osD^vP<X>"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+_BACKGROUND = {"alpha": 0.45, "linewidth": 0.6, "zorder": 1}
+"""For reference rows, among which a user's own curves would be lost."""
 
 
 def strategy_colours(comparisons: Iterable[Comparison]) -> dict[str, str]:
@@ -72,5 +74,5 @@ def line_styles(entries: list[Entry], colours: dict[str, str]) -> dict[str, dict
             "color": colours[entry.strategy],
             "linestyle": _DASHES[variant % len(_DASHES)],
             "marker": _MARKERS[(list(colours).index(entry.strategy) + variant) % len(_MARKERS)],
-        }
+        } | (_BACKGROUND if entry.runs[0].reference else {})
     return styles

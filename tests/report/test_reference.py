@@ -12,9 +12,7 @@ from clgen_bench.report.reference import reference_runs
 from clgen_bench.report.results import find_runs
 from clgen_bench.runs.grid import read_sweep
 from clgen_bench.runs.plan import strategy_defaults
-from tests.support import ROOT
-
-REFERENCE = ROOT / "results/reference"
+from tests.pages import REFERENCE
 
 
 def own_run(edit=lambda record: None, strategy="mine"):
