@@ -1,6 +1,7 @@
 """The time of a training step."""
 
 import time
+from itertools import product
 from statistics import median
 
 import torch
@@ -54,13 +55,24 @@ def against_naive():
             yield f"{name}, {precision}: {ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms naive, {theirs / ours:.2f}x"
 
 
+def step_seconds(name, benchmark, profile="fast", **settings):
+    watch, settings = Stopwatch(), {"iterations": 40} | settings
+    strategy = create_strategy(name, benchmark, profile=profile, settings=settings, plugins=[watch], device="cpu")
+    strategy.train(benchmark.train_stream[0])
+    return median(watch.ours)
+
+
 def against_classes():
     for name in ("introgan", "mergan-jtr", "er"):
-        times = []
-        for classes in (10, 100):
-            benchmark, watch = stand_in((3, 32, 32), [classes], per_class=24), Stopwatch()
-            strategy = create_strategy(name, benchmark, settings={"iterations": 40}, plugins=[watch], device="cpu")
-            strategy.train(benchmark.train_stream[0])
-            times.append(median(watch.ours))
-        few, many = times
+        few, many = (step_seconds(name, stand_in((3, 32, 32), [classes], per_class=24)) for classes in (10, 100))
         yield f"{name}: {few * 1e3:.1f} ms at 10 classes, {many * 1e3:.1f} ms at 100, {many / few:.2f}x"
+
+
+def plus_against_introgan():
+    """At 6 classes, the middle of a run, since IntroGAN's step grows with them."""
+    benchmark = stand_in((1, 28, 28), [6], per_class=100)
+    for profile, precision in product(("fast", "paper"), PRECISIONS):
+        plus, plain = (
+            step_seconds(name, benchmark, profile, precision=precision) for name in ("introgan-plus", "introgan")
+        )
+        yield f"{profile}, {precision}: {plus * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plus / plain:.2f} of it"
