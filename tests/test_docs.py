@@ -57,7 +57,7 @@ def test_every_method_and_public_name_is_documented():
     assert [name for name in clgen_bench.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md", "docs/introgan-plus.md"])
 def test_the_tables_are_those_of_the_committed_runs(page):
     text = (ROOT / page).read_text()
     assert len(TABLE.findall(text)) == text.count("<!-- end -->") > 0
