@@ -35,6 +35,8 @@ class StepTemplate(SupervisedTemplate):
 
     model: Any
     """The module that maps images to class scores."""
+    mbatch: Any
+    mb_output: Any
     loss: Tensor
     _updated: bool
     _batches: Iterator[Any]
