@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -25,15 +25,21 @@ class DGR(Strategy):
         """Weight r of a new image in the solver's loss; a replayed one has 1 - r."""
         classifier_lr: PositiveFloat | None = None
         """The solver's rate; null for lr."""
+        replay_per_class: PositiveInt | None = None
+        """Images replayed for each old class; null for as many as a class has on average."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True, "noise": 0.3}}
+    profiles = {
+        "fast": {"share_fakes": True, "noise": 0.3},
+        "paper/28": {"replay_per_class": 100},  # as in the code that made the IntroGAN paper's figures
+    }
 
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)
         self.generator = Generator(self.shape, self.settings.width, conditional=False)
         self.discriminator = Discriminator(self.shape, self.settings.width)
-        self.plugins += [GenerativeReplay(), ClassInitialisation(self.settings.init)]
+        replay = GenerativeReplay(per_class=self.settings.replay_per_class)
+        self.plugins += [replay, ClassInitialisation(self.settings.init)]
 
     def begin(self) -> None:
         self.generator_optimizer = self.adam(self.generator, lr=self.settings.generator_lr)

@@ -1,7 +1,7 @@
 """MeRGAN-JTR (Wu et al. 2018): a conditional GAN with a class head, trained jointly on new and replayed images."""
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -24,6 +24,8 @@ class MeRGANJTR(Strategy):
         """Weight of the generator's class loss."""
         classifier_lr: PositiveFloat | None = None
         """The rate of the classifier's update; null for lr."""
+        replay_per_class: PositiveInt | None = None
+        """Images replayed for each old class; null for as many as a class has on average."""
 
     settings: Settings
     profiles = {"fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4}}
@@ -32,7 +34,8 @@ class MeRGANJTR(Strategy):
         self.model = Classifier(self.shape, self.settings.width)
         self.critic = RealFakeHead(self.model.trunk.features)
         self.generator = Generator(self.shape, self.settings.width)
-        self.plugins += [GenerativeReplay(), ClassInitialisation(self.settings.init)]
+        replay = GenerativeReplay(per_class=self.settings.replay_per_class)
+        self.plugins += [replay, ClassInitialisation(self.settings.init)]
 
     def begin(self) -> None:
         self.generator_optimizer = self.adam(self.generator, lr=self.settings.generator_lr)

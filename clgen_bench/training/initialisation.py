@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clgen_bench.config import Initialisation
 from clgen_bench.errors import unknown
+from clgen_bench.nets.generators import Generator
 from clgen_bench.nets.layers import ClassRows
 from clgen_bench.training.graph import modules_in
 from clgen_bench.training.inference import class_scores
@@ -41,6 +42,10 @@ class ClassInitialisation(SupervisedPlugin):
             start_from_donors(tensors, class_scores(strategy, data, old_classes), data.labels)
             return
         exclusive = set(tensors)
+        for module in modules:
+            # A label that joins the noise is an input of the first layer, so all of that layer depends on the classes.
+            if isinstance(module, Generator) and module.label_rows and module.label_rows.weight in exclusive:
+                exclusive.add(module.project.weight)
         for module in modules:
             if hasattr(module, "reset_parameters") and (
                 self.mode == "random-all" or exclusive & set(module.parameters(recurse=False))

@@ -25,13 +25,15 @@ class GenerativeReplay(SupervisedPlugin):
 
     `source` is anything with `draw(labels)` or `draw_any(count)`, by default the strategy. If it also has
     `fit(data)`, that is called after each experience with the new and the replayed images. Each old class gets
-    as many images as a class has on average, which keeps the training set balanced, less `fewer`. A slow source
-    can be asked for only `distinct` images a class, which are then repeated.
+    `per_class` images, less `fewer`; by default as many as a class has on average, which keeps the training set
+    balanced. A slow source can be asked for only `distinct` images a class, which are then repeated.
     """
 
-    def __init__(self, source: Any = None, distinct: int | None = None, fewer: int = 0) -> None:
+    def __init__(
+        self, source: Any = None, distinct: int | None = None, fewer: int = 0, per_class: int | None = None
+    ) -> None:
         super().__init__()
-        self.source, self.distinct, self.fewer = source, distinct, fewer
+        self.source, self.distinct, self.fewer, self.per_class = source, distinct, fewer, per_class
         self.classes = self.real_count = 0
         self.drawn = ImageSet.empty()
 
@@ -43,7 +45,7 @@ class GenerativeReplay(SupervisedPlugin):
         old_classes, self.classes = self.classes, int(real.labels.max()) + 1
         self.real_count += len(real)
         if old_classes:
-            wanted = max(1, round(self.real_count / self.classes) - self.fewer)
+            wanted = max(1, (self.per_class or round(self.real_count / self.classes)) - self.fewer)
             shape = ImageShape(*real.images.shape[1:])
             drawn = draw_classes(source, strategy, old_classes, min(wanted, self.distinct or wanted), shape)
             drawn = drawn.repeated(wanted * old_classes)

@@ -3,7 +3,7 @@ from avalanche.core import SupervisedPlugin
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clgen_bench import ExemplarMemory, GenerativeReplay, ImageSet, nearest_to_centres
+from clgen_bench import ExemplarMemory, GenerativeReplay, ImageSet, create_strategy, nearest_to_centres
 from clgen_bench.training.initialisation import start_from_donors
 from tests.support import class_of, coded_benchmark, smoke, trained, weights_of
 
@@ -30,6 +30,15 @@ def test_replay_gives_each_old_class_the_mean_size_under_its_own_label():
         assert replay.source.asked == asked
 
 
+def test_dgr_replays_a_hundred_images_a_class_in_the_papers_profile_at_28_pixels():
+    for size, replayed in ((28, 200), (32, 48)):
+        benchmark, start = coded_benchmark(size=size), AtTheStart()
+        small = {"iterations": 1, "width": 2, "batch_size": 4}
+        strategy = create_strategy("dgr", benchmark, profile="paper", settings=small, plugins=[start], device="cpu")
+        strategy.train(benchmark.train_stream[:2])
+        assert len(start.training_set) == 48 + replayed
+
+
 def test_a_new_row_is_its_donors_plus_noise_and_a_bias_is_copied():
     torch.manual_seed(0)
     rows, bias = torch.randn(4, 5000) * 3, torch.tensor([1.0, 2, 0, 0])
@@ -50,6 +59,19 @@ def test_each_initialisation_keeps_what_it_should():
         names = ("trunk.layers.0.weight", "head.rows.weight")
         kept[init] = [torch.equal(before[name], start.weights[name][: len(before[name])]) for name in names]
     assert kept == {"improved": [True, True], "random-exclusive": [True, False], "random-all": [False, False]}
+
+
+def test_random_exclusive_redraws_the_generators_first_layer_where_the_label_enters_it():
+    kept = {}
+    for name, size in (("mergan-jtr", 28), ("mergan-jtr", 32), ("dgr", 28)):
+        benchmark = coded_benchmark(size=size)
+        strategy = trained(name, benchmark, 1, init="random-exclusive", lr=1e-9)
+        before = weights_of(strategy.generator)
+        strategy.train(benchmark.train_stream[1])
+        after = weights_of(strategy.generator)
+        layers = ("project.weight", "stages.0.layer.weight")
+        kept[name, size] = [torch.allclose(before[layer], after[layer], atol=1e-6) for layer in layers]
+    assert kept == {("mergan-jtr", 28): [False, True], ("mergan-jtr", 32): [True, True], ("dgr", 28): [True, True]}
 
 
 def test_the_generators_label_rows_start_from_the_classifiers_choice():
