@@ -36,7 +36,7 @@ test-slurm: data
 	tests/slurm/with-slurm $(BIN)/pytest -m slurm tests/slurm
 
 perf: data
-	$(BIN)/python -m tests.perf $(ONLY)
+	$(BIN)/python -m tools.perf $(ONLY)
 
 docs: install
-	$(BIN)/python -m tests.pages
+	$(BIN)/python -m tools.pages

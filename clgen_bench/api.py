@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from clgen_bench.config import PROFILES, Protocol, resolve
+from clgen_bench.config.parsing import merge, validate
+from clgen_bench.config.settings import PROFILES, Protocol, resolve
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
+from clgen_bench.learners.strategy import Strategy
 from clgen_bench.metrics.evaluation import Evaluation
-from clgen_bench.parsing import merge, validate
 from clgen_bench.registry import find_benchmark, find_strategy
-from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.plan import Request, choose_device, make_plan, strategy_defaults
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
-from clgen_bench.training.strategy import Strategy
+from clgen_bench.store.folder import RunFolder
 
 
 def run(

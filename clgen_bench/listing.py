@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from clgen_bench.config import Protocol, resolve
+from clgen_bench.config.parsing import dotted_fields, flatten
+from clgen_bench.config.settings import Protocol, resolve
 from clgen_bench.data import imagenet
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.published import PUBLISHED
 from clgen_bench.errors import UserError, unknown
-from clgen_bench.parsing import dotted_fields, flatten
 from clgen_bench.registry import benchmark_files, find_benchmark, find_strategy, strategy_entry_points, strategy_summary
 from clgen_bench.report.terminal import print_table
 from clgen_bench.runs.plan import strategy_defaults

@@ -21,7 +21,7 @@ from clgen_bench.errors import StrategyError, UserError, unknown
 
 if TYPE_CHECKING:
     from clgen_bench.data.definition import Definition
-    from clgen_bench.training.strategy import Strategy
+    from clgen_bench.learners.strategy import Strategy
 
 BUILT_IN_PACKAGE = "clgen_strategies"
 
@@ -90,7 +90,7 @@ def _from_file(reference: str) -> Method:
 
 
 def _method(name: str, cls: type, installed: bool) -> Method:
-    from clgen_bench.training.strategy import Strategy
+    from clgen_bench.learners.strategy import Strategy
 
     if not issubclass(cls, Strategy):
         raise StrategyError(f"{name} must be a subclass of clgen_bench.Strategy")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import clgen_bench
-from clgen_bench.config import PROFILES
+from clgen_bench.config.settings import PROFILES
 from clgen_bench.registry import strategy_entry_points
-from tests.pages import PAGES, TABLE, with_fresh_tables
 from tests.support import ROOT
+from tools.pages import PAGES, TABLE, with_fresh_tables
 
 
 @pytest.fixture

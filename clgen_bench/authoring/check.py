@@ -8,20 +8,20 @@ import torch
 from avalanche.core import BasePlugin, SupervisedPlugin
 from torch.optim import Optimizer
 
-from clgen_bench.config import PROFILES, resolve
+from clgen_bench.checkpoints.graph import find
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.checkpoints.state import Snapshot
+from clgen_bench.config.settings import PROFILES, resolve
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import StrategyError, UserError, unknown
+from clgen_bench.learners.inference import class_scores, draw_images, drawing_kind
+from clgen_bench.learners.optimisation import parameters_of
+from clgen_bench.learners.persistence import Midway, carried_state, load_carried, load_midway, midway_state
+from clgen_bench.learners.rehearsal import rehearse
+from clgen_bench.learners.stand_in import stand_in
+from clgen_bench.learners.strategy import Strategy
 from clgen_bench.registry import blaming, find_strategy, source_file
 from clgen_bench.runs.plan import strategy_defaults
-from clgen_bench.training.graph import find
-from clgen_bench.training.inference import class_scores, draw_images, drawing_kind
-from clgen_bench.training.optimisation import parameters_of
-from clgen_bench.training.persistence import Midway, carried_state, load_carried, load_midway, midway_state
-from clgen_bench.training.randomness import side_stream
-from clgen_bench.training.rehearsal import rehearse
-from clgen_bench.training.stand_in import stand_in
-from clgen_bench.training.state import Snapshot
-from clgen_bench.training.strategy import Strategy
 
 _SIZES = (2, 2, 2)
 _STOP = (2, 2)
@@ -112,7 +112,7 @@ class _Trial:
 
     def outcome(self, strategy: Strategy) -> dict[str, torch.Tensor]:
         data = self.benchmark.test_images(range(strategy.classes))
-        with side_stream(0, strategy.device):
+        with forked_rng(0, strategy.device):
             behaviour = {"its class scores": class_scores(strategy, data, strategy.classes)}
             if drawing_kind(strategy):
                 behaviour["its images"] = draw_images(strategy, torch.arange(strategy.classes), self.shape)
@@ -143,7 +143,7 @@ class _Trial:
     def heeds_labels(self) -> None:
         drawn = []
         for label in range(self.strategy.classes):
-            with side_stream(0, self.strategy.device), self.strategy.inference():
+            with forked_rng(0, self.strategy.device), self.strategy.inference():
                 drawn.append(self.strategy.draw(torch.full((4,), label)))
         if all(torch.equal(images, drawn[0]) for images in drawn):
             raise StrategyError(

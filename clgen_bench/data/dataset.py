@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from clgen_bench.config import Protocol
+from clgen_bench.config.settings import Protocol
 from clgen_bench.errors import UserError
 from clgen_bench.files import cache_path, lock_for, replacing
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, model_validator
 
-from clgen_bench.config import PROFILES, ClassOrder
+from clgen_bench.config.parsing import Model, merge, read_yaml, validate
+from clgen_bench.config.settings import PROFILES, ClassOrder
 from clgen_bench.data import arrays, imagenet
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.folder import read_folder
 from clgen_bench.data.published import PUBLISHED
 from clgen_bench.errors import UserError, unknown
-from clgen_bench.parsing import Model, merge, read_yaml, validate
 
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
 

@@ -12,7 +12,7 @@ from avalanche.benchmarks import nc_benchmark
 from avalanche.benchmarks.utils import _make_taskaware_classification_dataset
 from torch import Tensor
 
-from clgen_bench.config import Protocol
+from clgen_bench.config.settings import Protocol
 from clgen_bench.data.dataset import Dataset, Split
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageSet, ImageShape, to_floats

@@ -10,18 +10,18 @@ from avalanche.evaluation.metric_results import MetricValue
 from avalanche.logging import BaseLogger
 from torch import Tensor
 
-from clgen_bench.config import FidSettings
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.checkpoints.state import capture
+from clgen_bench.config.settings import FidSettings
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import StrategyError
+from clgen_bench.learners.evaluator import Evaluator
+from clgen_bench.learners.inference import class_scores, drawing_kind
+from clgen_bench.learners.persistence import carried_state
+from clgen_bench.learners.strategy import Strategy
 from clgen_bench.metrics.accuracy import confusion, measured_steps, task_accuracy
 from clgen_bench.metrics.fid import ClassFid
-from clgen_bench.metrics.rows import Row, Summary, summarise
-from clgen_bench.training.evaluator import Evaluator
-from clgen_bench.training.inference import class_scores, drawing_kind
-from clgen_bench.training.persistence import carried_state
-from clgen_bench.training.randomness import side_stream
-from clgen_bench.training.state import capture
-from clgen_bench.training.strategy import Strategy
+from clgen_bench.store.rows import Row, Summary, summarise
 
 
 class Evaluation(Evaluator):
@@ -94,7 +94,7 @@ class Evaluation(Evaluator):
         float(strategy.loss.detach().sum())  # waits for a GPU, whose queued steps are training time
         start = time.perf_counter()
         try:
-            with side_stream(0, strategy.device):  # or evaluating more often would change the weights
+            with forked_rng(0, strategy.device):  # or evaluating more often would change the weights
                 yield
         finally:
             self.seconds += time.perf_counter() - start
@@ -114,7 +114,7 @@ class Evaluation(Evaluator):
     def _state_bytes(self, strategy: Any) -> int:
         if isinstance(strategy, Strategy):
             return carried_state(strategy).size
-        ours = [plugin for plugin in strategy.plugins if type(plugin).__module__.startswith("clgen_bench.training")]
+        ours = [plugin for plugin in strategy.plugins if type(plugin).__module__.startswith("clgen_bench.plugins")]
         return capture({"model": strategy.model, "source": self.source, "plugins": ours}, skip=[strategy]).size
 
     def _record(

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clgen_bench.config import FidSettings
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.config.settings import FidSettings
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import cache_path, lock_for, safe_name, write
-from clgen_bench.training.randomness import side_stream
 
 _TIMM = {"resnet18": ("resnet18.a1_in1k", 64), "inception-tv": ("inception_v3.tv_in1k", None)}
 _CPU_BATCH_PIXELS = 2**19
@@ -29,7 +29,7 @@ class Extractor:
     def __init__(self, settings: FidSettings, device: torch.device) -> None:
         self.device, self.bfloat16 = device, settings.precision == "bfloat16"
         load = _standard_inception if settings.extractor == "inception" else _timm_model
-        with side_stream(0, device):  # building a network draws random weights
+        with forked_rng(0, device):  # building a network draws random weights
             network, self._prepare, size = load(settings)
         self.definition: dict[str, Any] = {
             "extractor": settings.extractor,

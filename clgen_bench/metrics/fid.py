@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch_fidelity import metric_fid, metric_kid, metric_prc
 
-from clgen_bench.config import FidSettings
+from clgen_bench.checkpoints.randomness import derive_seed, forked_rng
+from clgen_bench.config.settings import FidSettings
 from clgen_bench.data.images import ImageSet
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
+from clgen_bench.learners.inference import draw_classes
 from clgen_bench.metrics.extractors import Extractor
-from clgen_bench.training.inference import draw_classes
-from clgen_bench.training.randomness import derive_seed, side_stream
 
 _NEIGHBOURS = 3
 _KID_SUBSET = 1000
@@ -68,10 +68,10 @@ class ClassFid:
         """(metric, class, value) at the end of `experience`, counted from 1."""
         classes = self.benchmark.seen[experience - 1]
         seed = derive_seed(getattr(strategy, "seed", 0), "fid", experience)
-        with side_stream(seed, strategy.device):
+        with forked_rng(seed, strategy.device):
             drawn = draw_classes(source, strategy, classes, self.samples, self.benchmark.shape)
         for label, name in enumerate(self.benchmark.classes[:classes]):
-            with side_stream(derive_seed(seed, label), strategy.device):
+            with forked_rng(derive_seed(seed, label), strategy.device):
                 scores = self._class_scores(drawn, label, in_full)
             yield from ((metric, name, value) for metric, value in scores.items())
 

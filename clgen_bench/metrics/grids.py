@@ -8,8 +8,8 @@ from PIL import Image
 from torch import Tensor
 from torchvision.utils import make_grid
 
-from clgen_bench.training.inference import draw_images, inference
-from clgen_bench.training.randomness import side_stream
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.learners.inference import draw_images, inference
 
 COLUMNS = 10
 
@@ -20,7 +20,7 @@ def fixed_noise_images(strategy: Any) -> Tensor:
     with inference(strategy):  # once: entering it visits every module, and some methods have modules for each class
         for label in range(strategy.classes):
             labels = torch.full((COLUMNS,), label, device=strategy.device)
-            with side_stream(label, strategy.device):
+            with forked_rng(label, strategy.device):
                 rows.append(draw_images(strategy, labels, strategy.shape))
     return torch.cat(rows)
 

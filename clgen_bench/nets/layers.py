@@ -8,16 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clgen_bench.nets import winograd
+from clgen_bench.nets import cpu
 
 M = TypeVar("M", bound=nn.Module)
 SLOPE = 0.2
-_THIN = 4
-"""A strided convolution on fewer channels runs far below the processor's ceiling."""
-_WIDE = 64
-"""From this many channels on, Winograd's method saves more than its transforms cost."""
-_QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512"
-"""With AVX-512, a float32 convolution can do twice as many multiplications a second as a matrix product."""
 
 
 def frozen_copy(module: M) -> M:
@@ -38,16 +32,6 @@ def _reset_strided(layer: "DownConv | UpConv") -> None:
     nn.init.zeros_(layer.get_parameter("bias"))
 
 
-def _on_blocks(kernel: Tensor) -> Tensor:
-    """A 5x5 kernel of stride 2 as the equal 3x3 kernel of stride 1 over 2x2 blocks of pixels."""
-    return F.pixel_unshuffle(F.pad(kernel, (0, 1, 0, 1)), 2)
-
-
-def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
-    float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
-    return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and size <= winograd.LARGEST
-
-
 class DownConv(nn.Conv2d):
     """5x5, halving the image."""
 
@@ -58,12 +42,7 @@ class DownConv(nn.Conv2d):
         _reset_strided(self)
 
     def forward(self, images: Tensor) -> Tensor:
-        if _winograd_pays(images, self.weight, images.shape[-1]):
-            return winograd.halved(images, self.weight) + self.get_parameter("bias")[:, None, None]
-        if self.in_channels >= _THIN or images.shape[-1] % 2:
-            return super().forward(images)
-        blocks = F.pixel_unshuffle(images, 2).contiguous(memory_format=torch.channels_last)
-        return F.conv2d(blocks, _on_blocks(self.weight), self.bias, padding=1)
+        return cpu.down_conv(images, self.weight, self.get_parameter("bias"))
 
 
 class UpConv(nn.ConvTranspose2d):
@@ -76,16 +55,7 @@ class UpConv(nn.ConvTranspose2d):
         _reset_strided(self)
 
     def forward(self, images: Tensor, output_size: list[int] | None = None) -> Tensor:
-        size = 2 * images.shape[-1] - 1 + self.output_padding[0]
-        if _winograd_pays(images, self.weight, size):
-            return winograd.doubled(images, self.weight, size) + self.get_parameter("bias")[:, None, None]
-        if not self.output_padding[0]:  # given a bias, oneDNN takes three times as long in bfloat16
-            larger = F.conv_transpose2d(images, self.weight, None, stride=2, padding=2)
-            return larger + self.get_parameter("bias").to(larger.dtype)[:, None, None]
-        if self.out_channels >= _THIN:
-            return super().forward(images, output_size)
-        kernel = _on_blocks(self.weight).flip(2, 3).transpose(0, 1)
-        return F.pixel_shuffle(F.conv2d(images, kernel, self.get_parameter("bias").repeat_interleave(4), padding=1), 2)
+        return cpu.up_conv(images, self.weight, self.get_parameter("bias"), odd=not self.output_padding[0])
 
 
 class Conv(nn.Conv2d):

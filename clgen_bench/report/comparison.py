@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from scipy.special import stdtrit
 
-from clgen_bench.config import BUDGET, IDENTITY, Protocol
-from clgen_bench.parsing import flatten
+from clgen_bench.config.parsing import flatten
+from clgen_bench.config.settings import BUDGET, IDENTITY, Protocol
 from clgen_bench.report.results import LeftOut, Run
 
 T = TypeVar("T")

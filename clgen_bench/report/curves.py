@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from clgen_bench.metrics.rows import Row, task_fids
 from clgen_bench.report.canvas import Canvas, Picture
 from clgen_bench.report.comparison import Comparison, Entry
 from clgen_bench.report.results import Run
 from clgen_bench.report.style import COLUMN
+from clgen_bench.store.rows import Row, task_fids
 
 Styles = dict[str, dict[str, Any]]
 Curves = dict[int, tuple[list[float], list[float]]]

@@ -12,7 +12,7 @@ from clgen_bench.report.comparison import Comparison, Entry
 from clgen_bench.report.results import LeftOut
 from clgen_bench.report.table import Cell, Table, cautions_for, columns_of
 from clgen_bench.report.terminal import columns_that_fit, print_table
-from clgen_bench.runs.folder import as_text_cell
+from clgen_bench.store.folder import as_text_cell
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from clgen_bench.config.parsing import read_yaml
 from clgen_bench.errors import UserError
-from clgen_bench.parsing import read_yaml
 from clgen_bench.report.comparison import Conditions
 from clgen_bench.report.results import Run, find_runs
 

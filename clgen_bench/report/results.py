@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from clgen_bench.config.parsing import flatten
 from clgen_bench.errors import UserError
-from clgen_bench.metrics.rows import Row, Summary, summarise
-from clgen_bench.parsing import flatten
-from clgen_bench.runs.folder import COLUMNS, Record, RunFolder
+from clgen_bench.store.folder import COLUMNS, Record, RunFolder
+from clgen_bench.store.rows import Row, Summary, summarise
 
 LeftOut = dict[Path, str]
 """Why each run that is not used is not."""

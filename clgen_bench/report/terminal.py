@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clgen_bench.metrics.rows import summarise
-from clgen_bench.runs.folder import RunFolder
+from clgen_bench.store.folder import RunFolder
+from clgen_bench.store.rows import summarise
 
 _PIPE_WIDTH = 400
 

@@ -8,26 +8,26 @@ from typing import Any
 
 import torch
 
-from clgen_bench.config import IDENTITY, Protocol, Settings, resolve
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.config.parsing import flatten, merge
+from clgen_bench.config.settings import IDENTITY, Protocol, Settings, resolve
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageSet, ImageShape
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import write
+from clgen_bench.learners.inference import draw_classes, draw_images
+from clgen_bench.learners.persistence import load_carried
+from clgen_bench.learners.strategy import Strategy
 from clgen_bench.metrics.fid import ClassFid
 from clgen_bench.metrics.grids import as_png
-from clgen_bench.metrics.rows import Row
-from clgen_bench.parsing import flatten, merge
 from clgen_bench.registry import Method, benchmark_files, find_benchmark, find_strategy, strategy_entry_points
-from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.plan import choose_device
 from clgen_bench.runs.progress import Show
 from clgen_bench.runs.record import require_same_source
 from clgen_bench.runs.storage import load_model
-from clgen_bench.training.inference import draw_classes, draw_images
-from clgen_bench.training.persistence import load_carried
-from clgen_bench.training.randomness import side_stream
-from clgen_bench.training.strategy import Strategy
+from clgen_bench.store.folder import RunFolder
+from clgen_bench.store.rows import Row
 
 MAX_SAMPLES = 10_000
 _SEARCH_ROUNDS = 100
@@ -62,7 +62,7 @@ class FinishedRun:
         if out.suffix.lower() != ".png" or out.exists():
             raise UserError(f"--out must name a .png file that does not exist yet, not {out}")
         strategy = self.strategy_after(len(self.record["experiences"]))
-        with side_stream(seed % 2**32, self.device):
+        with forked_rng(seed % 2**32, self.device):
             if class_name is None:
                 labels = torch.arange(count, device=self.device) * len(self.classes) // count
                 images = draw_images(strategy, labels, strategy.shape)

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clgen_bench.config import BUDGET, PROFILES, Protocol, Settings, resolve
+from clgen_bench.config.parsing import flatten, merge
+from clgen_bench.config.settings import BUDGET, PROFILES, Protocol, Settings, resolve
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import safe_name
-from clgen_bench.parsing import flatten, merge
 from clgen_bench.registry import Method, find_benchmark, find_strategy
 
 if TYPE_CHECKING:
     import torch
 
-    from clgen_bench.training.strategy import Strategy
+    from clgen_bench.learners.strategy import Strategy
 
 RUNS = Path("results/runs")
 

@@ -11,23 +11,23 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clgen_bench.config import BUDGET
+from clgen_bench.config.parsing import flatten
+from clgen_bench.config.settings import BUDGET
 from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
-from clgen_bench.parsing import flatten
 from clgen_bench.registry import BUILT_IN_PACKAGE
-from clgen_bench.runs.folder import FORMAT, DamagedRecord, Record, RunFolder
 from clgen_bench.runs.plan import Plan
+from clgen_bench.store.folder import FORMAT, DamagedRecord, Record, RunFolder
 
 if TYPE_CHECKING:
-    from clgen_bench.training.strategy import Strategy
+    from clgen_bench.learners.strategy import Strategy
 
 _LIBRARIES = ("torch", "torchvision", "avalanche-lib", "torch-fidelity", "timm", "numpy")
 START_OVER = "to start over, use 'run --restart' or delete the folder; or choose another --out"
 
 
 def new_record(plan: Plan, strategy: Strategy) -> Record:
-    from clgen_bench.training.inference import drawing_kind
+    from clgen_bench.learners.inference import drawing_kind
 
     fid = strategy.evaluator.fid
     own_budget = [f"{key}={getattr(plan.settings, key)}" for key in BUDGET if plan.config[key] != plan.budget[key]]

@@ -13,19 +13,19 @@ from avalanche.core import SupervisedPlugin
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import write
+from clgen_bench.learners.inference import drawing_kind
+from clgen_bench.learners.persistence import carried_state, load_carried, load_midway, midway_state, weights_are_finite
+from clgen_bench.learners.rehearsal import rehearse
+from clgen_bench.learners.strategy import Strategy
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
 from clgen_bench.registry import blaming, source_file
-from clgen_bench.runs.folder import Record, RunFolder
 from clgen_bench.runs.plan import Plan, choose_device
 from clgen_bench.runs.progress import Show
 from clgen_bench.runs.record import START_OVER, code_version, earlier_record, environment, new_record
 from clgen_bench.runs.signals import Stopper
 from clgen_bench.runs.storage import Checkpoint, save_model
-from clgen_bench.training.inference import drawing_kind
-from clgen_bench.training.persistence import carried_state, load_carried, load_midway, midway_state, weights_are_finite
-from clgen_bench.training.rehearsal import rehearse
-from clgen_bench.training.strategy import Strategy
+from clgen_bench.store.folder import Record, RunFolder
 
 log = logging.getLogger(__name__)
 _SHOW_SECONDS = 0.5

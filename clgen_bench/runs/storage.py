@@ -11,12 +11,12 @@ import safetensors
 import safetensors.torch
 import torch
 
+from clgen_bench.checkpoints.state import Snapshot
 from clgen_bench.errors import UserError
 from clgen_bench.files import write
-from clgen_bench.metrics.rows import Row
+from clgen_bench.learners.persistence import Midway
 from clgen_bench.runs.record import START_OVER
-from clgen_bench.training.persistence import Midway
-from clgen_bench.training.state import Snapshot
+from clgen_bench.store.rows import Row
 
 
 @dataclass

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from clgen_bench import Classifier, Evaluation, FidSettings, Strategy, run
-from clgen_bench.training.persistence import carried_state
+from clgen_bench.learners.persistence import carried_state
 from tests.support import class_of, coded_benchmark, coded_definition, same_tensors, trained
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench.metrics.accuracy import measured_steps, task_accuracy
-from clgen_bench.metrics.rows import Row, summarise
+from clgen_bench.store.rows import Row, summarise
 
 WORKED_CASE = [
     Row(experience, iteration, "accuracy", None, task, None, value)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from clgen_bench import ClassRows, Generator, ImageShape, Trunk
-from clgen_bench.nets import layers, winograd
+from clgen_bench.nets import cpu
 from clgen_bench.nets.layers import DownConv, UpConv
 from clgen_bench.registry import find_strategy
 
@@ -50,13 +50,13 @@ def test_thin_convolutions_equal_the_plain_ones(thin, wide, size, odd):
     torch.testing.assert_close(up(coarse), F.conv_transpose2d(coarse, up.weight, up.bias, 2, 2, int(not odd)))
 
 
-@given(st.integers(1, 3), st.integers(1, 3), st.integers(1, winograd.LARGEST))
+@given(st.integers(1, 3), st.integers(1, 3), st.integers(1, cpu.LARGEST))
 def test_winograds_convolutions_equal_the_plain_ones(fine, coarse, size):
     torch.manual_seed(0)
     images, kernel = torch.randn(2, fine, size, size), torch.randn(coarse, fine, 5, 5)
     halved = F.conv2d(images, kernel, None, 2, 2)
     doubled = F.conv_transpose2d(halved, kernel, None, 2, 2, 1 - size % 2)
-    for ours, plain in ((winograd.halved(images, kernel), halved), (winograd.doubled(halved, kernel, size), doubled)):
+    for ours, plain in ((cpu.halved(images, kernel), halved), (cpu.doubled(halved, kernel, size), doubled)):
         assert ours.shape == plain.shape
         assert (ours - plain).norm() < 5e-5 * plain.norm()
 
@@ -70,9 +70,9 @@ def test_wide_networks_give_the_same_with_and_without_winograd(size, monkeypatch
         if name.endswith("bias"):
             torch.nn.init.normal_(weight, std=0.1)
     noise = networks[0].noise(3)
-    monkeypatch.setattr(layers, "_QUICK_PRODUCTS", True)
+    monkeypatch.setattr(cpu, "_QUICK_PRODUCTS", True)
     quick = networks(noise)
-    monkeypatch.setattr(winograd, "LARGEST", 0)
+    monkeypatch.setattr(cpu, "LARGEST", 0)
     assert 0 < (networks(noise) - quick).norm() < 5e-5 * quick.norm()
 
 

@@ -1,7 +1,7 @@
 """Run folders with chosen scores, for testing and timing reports without training."""
 
-from clgen_bench.metrics.rows import Row, summarise
-from clgen_bench.runs.folder import RunFolder
+from clgen_bench.store.folder import RunFolder
+from clgen_bench.store.rows import Row, summarise
 
 
 def fabricate(path, strategy="introgan", accuracy=80, order=1, seed=0, fid=None, classes="abcd", record=(), **changed):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from clgen_bench.config import IDENTITY, resolve
-from clgen_bench.parsing import flatten
+from clgen_bench.config.parsing import flatten
+from clgen_bench.config.settings import IDENTITY, resolve
 from clgen_bench.registry import find_benchmark, find_strategy
 from clgen_bench.report.reference import reference_runs
 from clgen_bench.report.results import find_runs
-from clgen_bench.runs.grid import read_sweep
 from clgen_bench.runs.plan import strategy_defaults
-from tests.pages import REFERENCE
+from clgen_bench.sweeps.grid import read_sweep
+from tools.pages import REFERENCE
 
 
 def own_run(edit=lambda record: None, strategy="mine"):
@@ -48,7 +48,9 @@ def test_the_reference_has_todays_settings():
         cls, definition = find_strategy(run.config["strategy"]).cls, definitions[run.config["benchmark"]]
         own = strategy_defaults(cls, "fast", definition.image_size, definition.name)
         settings, _ = resolve(cls.Settings, definition.profile("fast"), own)
-        assert settings.model_dump(mode="json").items() <= run.config.items(), run.folder.path
+        assert settings.model_dump(mode="json").items() <= ({"replay_per_class": None} | run.config).items(), (
+            run.folder.path
+        )
 
 
 def test_a_sweep_file_regenerates_each_committed_run():

@@ -62,7 +62,7 @@ def _main(arguments, folder, environment):
 
 
 def start(*arguments, **environment):
-    CONTEXT.set_forkserver_preload(["clgen_bench.runs.runner", "clgen_bench.runs.workers", "timm"])
+    CONTEXT.set_forkserver_preload(["clgen_bench.runs.runner", "clgen_bench.sweeps.workers", "timm"])
     process = CONTEXT.Process(
         target=_main, args=(list(map(str, arguments)), Path.cwd(), dict(os.environ) | environment)
     )

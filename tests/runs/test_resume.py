@@ -12,8 +12,8 @@ from avalanche.logging import BaseLogger
 
 from clgen_bench import run
 from clgen_bench.registry import strategy_entry_points
-from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.storage import Checkpoint
+from clgen_bench.store.folder import RunFolder
 from tests.runs.processes import USER_STRATEGY, flags, start
 from tests.support import Trap, assert_same_run, wait_until
 

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clgen_bench import UserError, run
-from clgen_bench.metrics.rows import Row, summarise
-from clgen_bench.runs.folder import RunFolder
 from clgen_bench.runs.plan import Request, make_plan
+from clgen_bench.store.folder import RunFolder
+from clgen_bench.store.rows import Row, summarise
 from clgen_strategies.finetune import Finetune
 from tests.runs.processes import USER_STRATEGY
 from tests.support import assert_same_run, write_benchmark

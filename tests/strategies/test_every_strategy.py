@@ -6,8 +6,8 @@ from torch.utils._pytree import tree_leaves
 
 from clgen_bench import Evaluation, ExemplarMemory, create_strategy, run
 from clgen_bench.authoring.check import check
+from clgen_bench.learners.persistence import carried_state
 from clgen_bench.registry import strategy_entry_points
-from clgen_bench.training.persistence import carried_state
 from tests.support import coded_benchmark, coded_definition, smoke, trained
 
 STRATEGIES = list(strategy_entry_points())

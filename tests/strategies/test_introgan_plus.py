@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import ImageShape, apply, create_strategy, load_benchmark
-from clgen_bench.training.inference import class_scores, draw_images
-from clgen_bench.training.persistence import carried_state
-from clgen_bench.training.stand_in import go_through_the_motions
+from clgen_bench.learners.inference import class_scores, draw_images
+from clgen_bench.learners.persistence import carried_state
+from clgen_bench.learners.stand_in import go_through_the_motions
 from clgen_strategies import painter
 from clgen_strategies.introgan_plus import orthogonalised
 from tests.support import coded_benchmark, same_tensors, smoke, trained, weights_of

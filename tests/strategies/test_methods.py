@@ -10,9 +10,9 @@ from avalanche.core import SupervisedPlugin
 from torch.nn import functional as F
 
 from clgen_bench import Evaluation, apply, create_strategy, herding, load_benchmark
-from clgen_bench.training.inference import class_scores
-from clgen_bench.training.persistence import carried_state
-from clgen_bench.training.randomness import side_stream
+from clgen_bench.checkpoints.randomness import forked_rng
+from clgen_bench.learners.inference import class_scores
+from clgen_bench.learners.persistence import carried_state
 from clgen_strategies.dgm import SHARPEST, MaskedLayer
 from clgen_strategies.intronet import class_distances
 from tests.support import coded_benchmark, same_tensors, trained, weights_of
@@ -38,7 +38,7 @@ def old_accuracy(strategy, benchmark):
 
 
 def drawn(strategy, labels=(0, 1) * 4):
-    with side_stream(0, strategy.device), strategy.inference():
+    with forked_rng(0, strategy.device), strategy.inference():
         return strategy.draw(torch.tensor(labels))
 
 

@@ -3,8 +3,8 @@ import torch
 from avalanche.core import SupervisedPlugin
 
 from clgen_bench import create_strategy, load_benchmark
-from clgen_bench.nets import layers, winograd
-from clgen_bench.training.optimisation import parameters_of
+from clgen_bench.learners.optimisation import parameters_of
+from clgen_bench.nets import cpu
 from tests.strategies.naive import NAIVE
 
 
@@ -28,13 +28,13 @@ class Witness(SupervisedPlugin):
 
 
 # Rounding moves a few activations across a ReLU's kink, and a gradient then differs by the root of their share.
-@pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 1e-2), (winograd.LARGEST, 2e-2)])
+@pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 1e-2), (cpu.LARGEST, 2e-2)])
 @pytest.mark.parametrize(("name", "settings"), [("introgan", {}), ("mergan-jtr", {}), ("dgr", {"ratio": 0.3})])
 def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
     name, settings, largest_winograd, tolerance, monkeypatch
 ):
-    monkeypatch.setattr(winograd, "LARGEST", largest_winograd)
-    monkeypatch.setattr(layers, "_QUICK_PRODUCTS", True)
+    monkeypatch.setattr(cpu, "LARGEST", largest_winograd)
+    monkeypatch.setattr(cpu, "_QUICK_PRODUCTS", True)
     benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
     settings = settings | {"iterations": 1, "precision": "float32"}
     strategy = create_strategy(name, benchmark, profile="paper", settings=settings, device="cpu")

@@ -1,0 +1,58 @@
+"""The command line: arguments in, exit code out. Each command imports what it needs, so that --help is quick."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from clgen_bench.cli import authoring, data, reports, runs
+from clgen_bench.errors import Interrupted, RunFailed, UserError, unknown
+
+app = typer.Typer(
+    help="Benchmark methods that learn classes one group after another and must classify and draw them all.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for function in (
+    runs.run,
+    runs.sweep,
+    reports.report,
+    runs.sample,
+    runs.score,
+    authoring.new_strategy,
+    authoring.check,
+):
+    app.command()(function)
+app.command("list")(authoring.list_)
+app.add_typer(data.app, name="data")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.getLogger("clgen_bench").setLevel(logging.INFO)
+    logging.getLogger("clgen_bench").handlers = [logging.StreamHandler()]
+    command = typer.main.get_command(app)
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with command.make_context("clgen-bench", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as done:
+        sys.exit(done.exit_code)
+    except typer.TyperException as error:
+        _leave(2, f"error: {error.format_message()}")
+    except UserError as error:
+        _leave(2, f"error: {error}")
+    except (RunFailed, OSError) as error:
+        _leave(1, f"error: {error}")
+    except KeyboardInterrupt as error:
+        number = error.signal_number if isinstance(error, Interrupted) else 2
+        _leave(128 + number, "stopped; give the same command again to go on")
+
+
+def _leave(code: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(code)

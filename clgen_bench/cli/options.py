@@ -1,0 +1,22 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings, which --set overrides.")]
+Fid = Annotated[str | None, Option(metavar="NAME", help="resnet18, inception, inception-tv, timm:NAME or none.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="A folder with the dataset's files.")]
+Restart = Annotated[bool, Option("--restart", help="Delete the run that is in the folder, and start over.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")]
+StrategyAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if not installed.")]
+
+
+def given_settings(assignments: list[str] | None, config: Path | None = None, fid: str | None = None) -> dict[str, Any]:
+    from clgen_bench.config.parsing import merge, parse_assignments, read_yaml
+
+    chosen = {"fid.extractor": fid} if fid else {}
+    return merge(read_yaml(config) if config else {}, parse_assignments(assignments or []), chosen)

@@ -1,0 +1,90 @@
+"""One experience's optimisers: their schedule, the weight average, and the watch on the losses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from clgen_bench.config.settings import Settings
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def trainable(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for parameter in parameters_of(optimizer) if parameter.requires_grad]
+
+
+def replace_parameter(optimizers: list[Optimizer], old: Tensor, new: Tensor) -> None:
+    for optimizer in optimizers:
+        optimizer.state.pop(old, None)
+        for group in optimizer.param_groups:
+            group["params"] = [new if parameter is old else parameter for parameter in group["params"]]
+
+
+def decay_rates(optimizers: list[Optimizer], step: int, steps: int, decay: float) -> None:
+    """Set the rates for `step`, counted from 0. It scales them, so that a scheduler can act too."""
+
+    def level(at: int) -> float:
+        return min(1, (steps - at) / (decay * steps))
+
+    if decay and step:
+        for optimizer in optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] *= level(step) / level(step - 1)
+
+
+class WeightAverage:
+    """A moving average of the trained weights that can stand in for them."""
+
+    def __init__(self, optimizers: list[Optimizer], settings: Settings) -> None:
+        self.momentum = settings.average
+        trained = dict.fromkeys(parameter for optimizer in optimizers for parameter in parameters_of(optimizer))
+        self.weights = list(trained) if self.momentum else []
+        self.averages = [weight.detach().clone() for weight in self.weights]
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        if self.weights:
+            # A short memory at first, or new classes would stay unlearnt in the average.
+            torch._foreach_lerp_(self.averages, self.weights, 1 - min(self.momentum, (step + 1) / (step + 10)))
+
+    def swap(self) -> None:
+        for index, weight in enumerate(self.weights):
+            weight.data, self.averages[index] = self.averages[index], weight.data
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        self.swap()
+        try:
+            yield
+        finally:
+            self.swap()
+
+
+class LossWatch:
+    """Counts the steps before the first loss that is not finite, without making a GPU wait for the host."""
+
+    def __init__(self, device: torch.device, steps_done: int = 0) -> None:
+        self.finite = torch.tensor(True, device=device)
+        self.good_steps = torch.tensor(steps_done, device=device)
+
+    def see(self, loss: Tensor) -> None:
+        self.finite &= loss.detach().isfinite().all()
+
+    def end_step(self) -> None:
+        self.good_steps += self.finite
+
+    def first_bad_step(self) -> int | None:
+        return None if self.finite else int(self.good_steps) + 1

@@ -1,0 +1,148 @@
+"""The base class of strategies: what a method overrides, and what it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import Optimizer
+
+from clgen_bench.checkpoints.graph import evaluating, modules_in
+from clgen_bench.config import settings as config
+from clgen_bench.data.images import ImageSet, shifted
+from clgen_bench.errors import StrategyError
+from clgen_bench.learners.optimisation import trainable
+from clgen_bench.learners.template import Predictor, StepTemplate
+
+
+class Strategy(StepTemplate):
+    """A method. It overrides `build`, and as it needs `begin`, `step`, `end` and `predictor`.
+
+    One that can draw also defines `draw(labels)`, or `draw_any(count)` if it cannot choose the class.
+    """
+
+    Settings: TypeAlias = config.Settings
+    profiles: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Its defaults by profile: "fast", or more narrowly "fast/32" or "fast/svhn-2cls"."""
+    temporary: ClassVar[tuple[str, ...]] = ()
+    """Attributes that last for one experience, such as a teacher. They are not counted in state_bytes."""
+    bound: ClassVar[Literal["upper", "lower"] | None] = None
+    rehearsal_images: ClassVar[int] = 24
+    """Images a class in the one-step experiences that rebuild its structure before a state is loaded."""
+
+    # What a method overrides
+
+    def build(self) -> None:
+        """Make `self.model` and any other networks, and add to `self.plugins`."""
+        raise StrategyError(f"{type(self).__name__} must define build(), which sets self.model")
+
+    def begin(self) -> None:
+        """Before an experience's first step: make optimisers and teachers. By default Adam trains `self.model`."""
+
+    def step(self, images: Tensor, labels: Tensor) -> None:
+        """One training step on a batch of new and replayed images."""
+        self.mbatch[0] = self.augment(images)
+        scores = self.model(self.mb_x)
+        self.update(scores, F.cross_entropy(scores, labels))
+
+    def end(self) -> None:
+        """After an experience's last step, while `self.data` is still at hand."""
+
+    def predictor(self) -> Predictor:
+        """The function from images to class scores, asked for once before each evaluation."""
+        return self.model
+
+    def training_set(self) -> ImageSet:
+        """What the batches come from: this experience's images and what plugins have added."""
+        untouched = self.adapted_dataset is self._given_dataset
+        return (self.data if untouched else ImageSet.of(self.adapted_dataset).to(self.device)) + self.replayed
+
+    def count_steps(self, images: int) -> int:
+        """The steps to take on a training set of that size. A method that changes it says so in `departure`."""
+        return self.settings.iterations
+
+    def departure(self) -> str | None:
+        """How the method leaves the shared budget, if it does. Tables show it."""
+        return None
+
+    # What a method calls
+
+    @property
+    def iteration(self) -> int:
+        """Steps done in this experience."""
+        return self.clock.train_exp_iterations
+
+    def adam(self, *modules: nn.Module, lr: float | None = None, betas: tuple[float, float] | None = None) -> Optimizer:
+        """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
+        if not self.classes:
+            raise StrategyError("call self.adam in begin(), not in build(): its optimiser lasts for one experience")
+        self._grow(modules_in(modules))
+        weights = [weight for weight in nn.ModuleList(modules).to(self.device).parameters() if weight.requires_grad]
+        lr, betas = lr or self.settings.lr, betas or self.settings.betas
+        self.optimizers.append(torch.optim.Adam(weights, lr, betas, fused=True))
+        return self.optimizers[-1]
+
+    def update(self, scores: Tensor, loss: Tensor) -> None:
+        """Step `self.optimizer` on `loss`, through Avalanche's hooks. `scores` are the batch's, for plugins."""
+        with self._autocast(False):
+            self.mb_output = scores
+            self._after_forward()
+            self.loss = loss + (self._make_empty_loss() if self._updated else self.loss)
+            self._updated = True
+            self.optimizer.zero_grad()
+            self._before_backward()
+            self._watch.see(self.loss)
+            self.loss.backward(inputs=trainable(self.optimizer), retain_graph=self.retain_graph)
+            self._after_backward()
+            self._before_update()
+            self.optimizer_step()
+            self._after_update()
+
+    def minimize(self, loss: Tensor, optimizer: Optimizer, keep_graph: bool = False) -> None:
+        """Step any other optimiser on `loss`. Only its own weights get a gradient."""
+        with self._autocast(False):
+            self._watch.see(loss)
+            optimizer.zero_grad()
+            loss.backward(inputs=trainable(optimizer), retain_graph=keep_graph)
+            optimizer.step()
+
+    def next_batch(self) -> tuple[Tensor, Tensor]:
+        """Take another batch. It becomes the one that plugins see."""
+        self.mbatch = list(next(self._batches))
+        self._unpack_minibatch()
+        self.batches_taken += 1
+        return self.mb_x, self.mb_y
+
+    def random_labels(self, low: int = 0, high: int | None = None) -> Tensor:
+        """A batch of labels, uniform over the classes seen so far or over `range(low, high)`."""
+        return torch.randint(low, high or self.classes, (self.settings.batch_size,), device=self.device)
+
+    def random_batch(self, data: ImageSet) -> tuple[Tensor, Tensor]:
+        """A batch of (images, labels) drawn from `data` with replacement."""
+        batch = data[torch.randint(len(data), (self.settings.batch_size,), device=self.device)]
+        return batch.floats(), batch.labels
+
+    def augment(self, images: Tensor) -> Tensor:
+        """With the settings' shift and noise."""
+        return self.noisy(shifted(images, self.settings.shift))
+
+    def noisy(self, images: Tensor) -> Tensor:
+        """With the settings' noise alone. A discriminator gets it on real images and fakes alike."""
+        return images + self.settings.noise * torch.randn_like(images) if self.settings.noise else images
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """The averaged weights in eval mode and float32, without gradients."""
+        self.require_finite_losses()
+        nested, self._inferring = self._inferring, True
+        try:
+            weights = nullcontext() if nested else self.average.in_place()
+            modules = [] if nested else modules_in(self.own_attributes(), self.method_plugins)
+            with weights, evaluating(modules), self._autocast(False):
+                yield
+        finally:
+            self._inferring = nested

@@ -1,0 +1,100 @@
+"""Faster routes on a CPU to the 5x5 convolutions of stride 2. Each equals the plain one but for rounding.
+
+Thin layers run as 3x3 convolutions over 2x2 blocks of pixels. Wide ones use Winograd's method, which takes a third to
+a quarter of the multiplications. Along one axis, a strided convolution is two plain ones: of the even pixels with
+three taps, and of the odd with two. Each is a product of polynomials, which takes one multiplication for each
+point at which they are evaluated.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+LARGEST = 16
+"""A larger image needs polynomials of a degree at which float32 loses too many digits."""
+_THIN = 4
+"""A strided convolution on fewer channels runs far below the processor's ceiling."""
+_WIDE = 64
+"""From this many channels on, Winograd's method saves more than its transforms cost."""
+_QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512"
+"""With AVX-512, a float32 convolution can do twice as many multiplications a second as a matrix product."""
+
+
+def down_conv(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """`conv2d` with stride 2 and padding 2."""
+    if _winograd_pays(images, kernel, images.shape[-1]):
+        return halved(images, kernel) + bias[:, None, None]
+    if kernel.shape[1] >= _THIN or images.shape[-1] % 2:
+        return F.conv2d(images, kernel, bias, stride=2, padding=2)
+    blocks = F.pixel_unshuffle(images, 2).contiguous(memory_format=torch.channels_last)
+    return F.conv2d(blocks, _on_blocks(kernel), bias, padding=1)
+
+
+def up_conv(images: Tensor, kernel: Tensor, bias: Tensor, odd: bool) -> Tensor:
+    """`conv_transpose2d` with stride 2 and padding 2, to twice the size or, if `odd`, one pixel less."""
+    size = 2 * images.shape[-1] - odd
+    if _winograd_pays(images, kernel, size):
+        return doubled(images, kernel, size) + bias[:, None, None]
+    if odd:  # given a bias, oneDNN takes three times as long in bfloat16
+        larger = F.conv_transpose2d(images, kernel, None, stride=2, padding=2)
+        return larger + bias.to(larger.dtype)[:, None, None]
+    if kernel.shape[1] >= _THIN:
+        return F.conv_transpose2d(images, kernel, bias, stride=2, padding=2, output_padding=1)
+    on_blocks = _on_blocks(kernel).flip(2, 3).transpose(0, 1)
+    return F.pixel_shuffle(F.conv2d(images, on_blocks, bias.repeat_interleave(4), padding=1), 2)
+
+
+def _on_blocks(kernel: Tensor) -> Tensor:
+    """A 5x5 kernel of stride 2 as the equal 3x3 kernel of stride 1 over 2x2 blocks of pixels."""
+    return F.pixel_unshuffle(F.pad(kernel, (0, 1, 0, 1)), 2)
+
+
+def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
+    float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
+    return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and size <= LARGEST
+
+
+def halved(images: Tensor, kernel: Tensor) -> Tensor:
+    """`down_conv` by Winograd's method."""
+    fine, taps, coarse = _bases(images.shape[-1])
+    return _multiplied(images, fine, _on_both_axes(taps, kernel).mT, coarse)
+
+
+def doubled(images: Tensor, kernel: Tensor, size: int) -> Tensor:
+    """`up_conv` by Winograd's method, to images of `size`."""
+    fine, taps, coarse = _bases(size)
+    return _multiplied(images, coarse, _on_both_axes(taps, kernel), fine)
+
+
+def _multiplied(images: Tensor, into: Tensor, kernel: Tensor, back: Tensor) -> Tensor:
+    products = _on_both_axes(into, images) @ kernel
+    return _on_both_axes(back.T, products.permute(2, 3, 0, 1)).permute(2, 3, 0, 1)
+
+
+def _on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
+    """(a, b, size, size) -> (points, points, a, b)"""
+    points, size = matrix.shape
+    rows = (matrix @ images.permute(2, 3, 0, 1).reshape(size, -1)).view(points, size, -1)
+    return matrix.expand(points, -1, -1).bmm(rows).view(points, points, *images.shape[:2])
+
+
+@cache
+@torch.inference_mode(False)  # or training could not use what an evaluation has cached
+def _bases(size: int) -> tuple[Tensor, ...]:
+    """The matrices that take a row of the larger image, of the kernel and of the smaller image to the points."""
+    outputs, parts = (size + 1) // 2, []
+    padded = F.pad(torch.eye(size, dtype=torch.float64), (0, 0, 2, 2))
+    for parity in (0, 1):
+        taps = torch.eye(5, dtype=torch.float64)[parity::2]
+        points = outputs + len(taps) - 1
+        fine = _powers(points, points).inverse().T @ padded[parity::2][:points]
+        parts.append((fine, _powers(points, len(taps)) @ taps, _powers(points, outputs)))
+    return tuple(torch.cat(matrices).float() for matrices in zip(*parts, strict=True))
+
+
+def _powers(points: int, terms: int) -> Tensor:
+    """A Vandermonde matrix. Points spread evenly over the projective line keep the rounding small."""
+    angles, degrees = torch.arange(points, dtype=torch.float64)[:, None] * torch.pi / points, torch.arange(terms)
+    return angles.sin() ** degrees * angles.cos() ** degrees.flip(0)

@@ -1,0 +1,30 @@
+"""One run of a sweep, as a worker or a cluster job carries it out."""
+
+import hashlib
+from dataclasses import dataclass
+
+from clgen_bench.errors import UserError
+from clgen_bench.runs.plan import Plan, Request, make_plan
+from clgen_bench.runs.progress import Show
+from clgen_bench.store.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Cell:
+    request: Request
+    folder: RunFolder
+    label: str
+    fingerprint: str
+    """Of what was checked when the sweep began."""
+
+    def run(self, device: str, show: Show) -> None:
+        from clgen_bench.runs.runner import execute
+
+        plan = make_plan(self.request)
+        if fingerprint(plan) != self.fingerprint:
+            raise UserError("its strategy file, benchmark or data changed after the sweep began")
+        execute(plan, self.folder, device, show=show)
+
+
+def fingerprint(plan: Plan) -> str:
+    return hashlib.sha256(repr((plan.config, plan.method.source, plan.data.checksum)).encode()).hexdigest()

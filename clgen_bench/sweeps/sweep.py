@@ -1,0 +1,84 @@
+"""Checks a sweep's runs, has them carried out here or on Slurm, and reports."""
+
+from dataclasses import replace
+from functools import cache
+
+from clgen_bench.config.parsing import flatten
+from clgen_bench.errors import RunFailed, UserError
+from clgen_bench.files import safe_name
+from clgen_bench.registry import find_benchmark
+from clgen_bench.report.terminal import print_table
+from clgen_bench.runs.plan import Request, choose_device, make_plan
+from clgen_bench.runs.progress import display
+from clgen_bench.runs.record import earlier_record
+from clgen_bench.store.folder import RunFolder
+from clgen_bench.sweeps.cell import Cell, fingerprint
+from clgen_bench.sweeps.grid import Sweep
+
+
+def carry_out(
+    sweep: Sweep, device: str = "auto", jobs: int | None = None, slurm: bool = False, dry_run: bool = False
+) -> None:
+    if jobs is not None and jobs < 1:
+        raise UserError(f"--jobs {jobs} is out of range; the nearest valid count is 1")
+    states = checked_cells(sweep)
+    if dry_run:
+        print_table(
+            ("run", "state", "folder"), [[(cell.label, state, str(cell.folder.path)) for cell, state in states]]
+        )
+        return
+    todo = [cell for cell, state in states if state != "finished"]
+    print(f"{len(states)} runs, {len(states) - len(todo)} of them finished", flush=True)
+    with display() as show:
+        if slurm:
+            from clgen_bench.sweeps.slurm import run_on_slurm
+
+            failures = run_on_slurm(todo, device, jobs, sweep.slurm, sweep.out / "slurm", show)
+        else:
+            from clgen_bench.sweeps.workers import run_here
+
+            choose_device(device)
+            failures = run_here(todo, device, jobs or 1, show)
+
+    if finished := [cell.folder.path for cell, _ in states if cell.label not in failures]:
+        from clgen_bench.report.writing import write_report
+
+        write_report(finished, sweep.out / safe_name(sweep.report))
+    if failures:
+        lines = "".join(f"\n  {label}: {reason}" for label, reason in failures.items())
+        raise RunFailed(f"{len(failures)} of {len(states)} runs failed; give the command again to retry them{lines}")
+
+
+def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
+    """Each run with its state. Any mistake in any of them is raised now."""
+    import torch
+
+    from clgen_bench.runs.runner import prepare
+
+    definitions = cache(find_benchmark)  # so that each dataset is read once
+    cells: dict[RunFolder, tuple[Cell, str]] = {}
+    prepared = set()
+    for request in sweep.requests():
+        label = _label(request, sweep)
+        try:
+            plan = make_plan(replace(request, benchmark=definitions(request.benchmark)))
+            cell = Cell(request, RunFolder(plan.default_folder(sweep.out).resolve()), label, fingerprint(plan))
+            if cell.folder in cells and cells[cell.folder][0].fingerprint != cell.fingerprint:
+                raise UserError(f"it would share a folder with {cells[cell.folder][0].label}; rename one of the two")
+            record = earlier_record(plan, cell.folder)
+            state = record["status"].replace("running", "to resume") if record else "new"
+            kind = repr((request.benchmark, request.strategy, request.settings))
+            if state != "finished" and kind not in prepared:
+                prepare(plan, torch.device("cpu"))  # this also fetches the FID weights, once for all workers
+                prepared.add(kind)
+        except UserError as error:
+            raise UserError(f"{label}: {error}") from None
+        cells.setdefault(cell.folder, (cell, state))
+    return list(cells.values())
+
+
+def _label(request: Request, sweep: Sweep) -> str:
+    varied = [f"{key}={value}" for key, value in flatten(request.settings).items() if key in sweep.vary]
+    return " ".join(
+        [*map(str, (request.benchmark, request.strategy)), f"order {request.order} seed {request.seed}", *varied]
+    )

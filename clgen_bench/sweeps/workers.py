@@ -1,0 +1,132 @@
+"""Carries out a sweep's runs on this machine, each in a process of its own."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from clgen_bench.errors import RunFailed, UserError
+from clgen_bench.runs.progress import Show
+from clgen_bench.runs.signals import Stopper
+from clgen_bench.sweeps.cell import Cell
+
+_GRACE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Slot:
+    device: str
+    threads: int
+
+
+@dataclass
+class _Worker:
+    cell: Cell
+    slot: Slot
+    process: BaseProcess
+    share: float = 0.0
+    error: str | None = None
+
+
+def share_out(jobs: int, runs: int, device: str, cores: int, gpus: int) -> list[Slot]:
+    """A GPU each, or the cores in equal parts, and never more jobs than there are of those."""
+    if device.startswith("cuda:"):
+        devices = [device]
+    else:
+        devices = [f"cuda:{index}" for index in range(gpus)] if gpus and device != "cpu" else ["cpu"] * cores
+    count = min(jobs, runs, cores, len(devices))
+    return [Slot(device, cores // count) for device in devices[:count]]
+
+
+def run_here(cells: list[Cell], device: str, jobs: int, show: Show) -> dict[str, str]:
+    """Returns why each run that failed did so, by its label."""
+    free = share_out(jobs, len(cells), device, torch.get_num_threads(), torch.cuda.device_count())
+    if len(free) < min(jobs, len(cells)):
+        print(f"running {len(free)} at a time, not {jobs}: there are no more cores or GPUs", flush=True)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["clgen_bench.runs.runner", __name__])  # the slow imports, once for all
+    waiting, failures = deque(cells), {}
+    workers: dict[Connection, _Worker] = {}
+    try:
+        with Stopper().installed():
+            while waiting or workers:
+                while waiting and free:
+                    cell, slot, (receiver, sender) = waiting.popleft(), free.pop(), context.Pipe(duplex=False)
+                    process = context.Process(target=_work, args=(cell, slot, sender))
+                    process.start()
+                    workers[receiver] = _Worker(cell, slot, process)
+                    sender.close()
+                for ready in wait(workers):
+                    assert isinstance(ready, Connection)
+                    if not _listen(ready, workers[ready]):
+                        worker = workers.pop(ready)
+                        free.append(worker.slot)
+                        if worker.error:
+                            failures[worker.cell.label] = worker.error
+                done = len(cells) - len(waiting) - len(workers)
+                share = (done + sum(worker.share for worker in workers.values())) / len(cells)
+                show(share, f"{done}/{len(cells)} runs over, {len(workers)} running, {len(failures)} failed")
+    finally:
+        _stop([worker.process for worker in workers.values()])
+    return failures
+
+
+def _listen(connection: Connection, worker: _Worker) -> bool:
+    """Take in one message. False once the worker has ended."""
+    try:
+        worker.share, worker.error = connection.recv()
+    except EOFError:
+        worker.process.join()
+        if (code := worker.process.exitcode) and not worker.error:
+            worker.error = f"its process was killed by signal {-code}" if code < 0 else f"it exited with code {code}"
+        return False
+    return True
+
+
+def _stop(processes: list[BaseProcess]) -> None:
+    """Let each write its checkpoint. A second Ctrl-C does not wait."""
+    try:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join(_GRACE_SECONDS)
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+
+
+def _work(cell: Cell, slot: Slot, parent: Connection) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    torch.set_num_threads(slot.threads)
+
+    def show(share: float, doing: str) -> None:
+        with suppress(BrokenPipeError):  # a lost parent stops the run by a signal, after a checkpoint
+            parent.send((share, None))
+
+    try:
+        with threadpool_limits(slot.threads):
+            cell.run(slot.device, show)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (UserError, RunFailed) as error:
+        parent.send((0.0, str(error)))
+    except Exception as error:
+        traceback.print_exc()
+        parent.send((0.0, f"{type(error).__name__}: {error}"))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

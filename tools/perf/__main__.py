@@ -1,0 +1,32 @@
+"""Speed benchmarks: `make perf`, or `make perf ONLY="sweep report"`. They gate nothing."""
+
+import os
+import sys
+import tempfile
+from contextlib import chdir
+
+import torch
+
+from tools.perf import commands, default_run, everything, inception, loading, steps, stock
+
+BENCHMARKS = {
+    "steps": steps.against_naive,
+    "default": default_run.against_the_paper,
+    "inception": inception.against_torch_fidelity,
+    "avalanche": stock.against_avalanche,
+    "strategies": everything.strategies,
+    "commands": everything.commands,
+    "classes": steps.against_classes,
+    "plus": steps.plus_against_introgan,
+    "sweep": commands.sweep,
+    "report": commands.report,
+    "help": commands.help_,
+    "folder": loading.folder,
+    "npz": loading.npz,
+}
+
+print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for line in BENCHMARKS[name]():
+            print(f"{name}: {line}", flush=True)
