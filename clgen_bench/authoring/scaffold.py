@@ -14,7 +14,7 @@ def write_strategy(name: str, generative: bool) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", stem := name.removesuffix(".py")):
         raise UserError(f"{name!r} cannot name a strategy; use letters, digits, - and _, as in my-method")
     class_name = "".join(word[:1].upper() + word[1:] for word in re.split(r"[-_]", stem))
-    if keyword.iskeyword(class_name) or class_name in (*clgen_bench.__all__, "F", "Tensor"):
+    if keyword.iskeyword(class_name) or class_name in (*dir(clgen_bench), "F", "Tensor"):
         class_name += "Method"
     template = files(__package__) / ("generative.py.jinja" if generative else "classifier.py.jinja")
     path = Path(stem.replace("-", "_").lower() + ".py")

@@ -2,14 +2,11 @@
 
 import logging
 import sys
-from pathlib import Path
-from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
 
 from clgen_bench.cli import authoring, data, reports, runs
-from clgen_bench.errors import Interrupted, RunFailed, UserError, unknown
+from clgen_bench.errors import Interrupted, RunFailed, UserError
 
 app = typer.Typer(
     help="Benchmark methods that learn classes one group after another and must classify and draw them all.",

@@ -43,6 +43,8 @@ class Settings(Model):
     """The last share of an experience, over which rates fall linearly."""
     average: Fraction = 0.0
     """Momentum of the weight average that predicts and draws; 0 for none."""
+    average_statistics: bool = True
+    """The average also covers batch norm's running statistics; otherwise it uses those of the raw weights."""
     shift: NonNegativeInt = 0
     """Augmentation: the most pixels by which a classifier's image is moved."""
     noise: NonNegativeFloat = 0.0

@@ -17,7 +17,7 @@ from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
 from clgen_bench.registry import BUILT_IN_PACKAGE
 from clgen_bench.runs.plan import Plan
-from clgen_bench.store.folder import FORMAT, DamagedRecord, Record, RunFolder
+from clgen_bench.store.folder import DamagedRecord, Record, RunFolder
 
 if TYPE_CHECKING:
     from clgen_bench.learners.strategy import Strategy
@@ -32,7 +32,7 @@ def new_record(plan: Plan, strategy: Strategy) -> Record:
     fid = strategy.evaluator.fid
     own_budget = [f"{key}={getattr(plan.settings, key)}" for key in BUDGET if plan.config[key] != plan.budget[key]]
     return {
-        "format": FORMAT,
+        "format": 1,
         "status": "running",
         "config": plan.config,
         "changed": plan.changed,

@@ -4,21 +4,20 @@ import csv
 import io
 import json
 import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX, write
+from clgen_bench.store.migration import FORMAT, Record, up_to_date
 from clgen_bench.store.rows import Row, Summary
 
-FORMAT = 1
 COLUMNS = ("experience", "iteration", "metric", "variant", "task", "class", "value")
-Record = dict[str, Any]
 
 _FORMULA = re.compile(r"[=+\-@\t\r'](?!\d+(\.\d+)?$)|'")
 
@@ -67,9 +66,12 @@ class RunFolder:
             raise DamagedRecord(f"{self.record_file} is damaged ({error})") from None
         if not isinstance(record, dict) or not {"format", "status", "config"} <= record.keys():
             raise UserError(f"{self.record_file} was not written by clgen-bench")
-        if record["format"] != FORMAT:
+        if record["format"] not in range(1, FORMAT + 1):
             raise UserError(f"{self.record_file} has format {record['format']}; upgrade clgen-bench to open it")
-        return record
+        try:
+            return up_to_date(record, self.path)
+        except (KeyError, TypeError, AttributeError, SyntaxError, zipfile.BadZipFile) as error:
+            raise DamagedRecord(f"{self.record_file} is damaged ({type(error).__name__}: {error})") from None
 
     def write_record(self, record: Record) -> None:
         write(self.record_file, (json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())

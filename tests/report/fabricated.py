@@ -39,6 +39,7 @@ def fabricate(path, strategy="introgan", accuracy=80, order=1, seed=0, fid=None,
             "image_shape": [1, 28, 28],
             "dataset_checksum": "d" * 64,
             "strategy": {
+                "installed": True,
                 "draws": "unconditional" if strategy == "dgr" else "conditional",
                 "bound": "upper" if strategy == "joint" else None,
                 "source": None,

@@ -48,9 +48,7 @@ def test_the_reference_has_todays_settings():
         cls, definition = find_strategy(run.config["strategy"]).cls, definitions[run.config["benchmark"]]
         own = strategy_defaults(cls, "fast", definition.image_size, definition.name)
         settings, _ = resolve(cls.Settings, definition.profile("fast"), own)
-        assert settings.model_dump(mode="json").items() <= ({"replay_per_class": None} | run.config).items(), (
-            run.folder.path
-        )
+        assert settings.model_dump(mode="json").items() <= run.config.items(), run.folder.path
 
 
 def test_a_sweep_file_regenerates_each_committed_run():

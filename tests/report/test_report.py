@@ -81,7 +81,7 @@ def test_other_settings_or_code_get_a_row_of_their_own(add):
     add()
     add(selection="min")
     for source in ("one", "two"):
-        add("Mine", 50, record={"strategy": {"draws": None, "bound": None, "source": source}})
+        add("Mine", 50, record={"strategy": {"installed": False, "draws": None, "bound": None, "source": source}})
     add("er", 40, lr=0.1)
     labels = list(cells(tables()[0][0]))
     assert labels[:2] + labels[4:] == ["introgan (selection=max)", "introgan (selection=min)", "er (lr=0.1)"]
