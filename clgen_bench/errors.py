@@ -26,7 +26,10 @@ class Interrupted(KeyboardInterrupt):
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> UserError:
     names = [str(choice) for choice in choices]
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else "."
-    listing = f" Choices: {', '.join(names)}" if 1 < len(names) <= 20 else ""
+    typed, folded = str(name).casefold(), {choice.casefold(): choice for choice in names}
+    completions = sorted((choice for choice in sorted(folded) if len(typed) > 1 and choice.startswith(typed)), key=len)
+    close = completions or difflib.get_close_matches(typed, folded, n=1)
+    hint = f"; did you mean {folded[close[0]]!r}?" if close else "."
+    worth_listing = 1 < len(names) <= 20 if close else 0 < len(names) <= 50
+    listing = f" Choices: {', '.join(names)}" if worth_listing else ""
     return UserError(f"unknown {kind} {str(name)!r}{hint}{listing}")

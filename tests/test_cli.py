@@ -25,7 +25,7 @@ from clgen_bench import run
         (["--set", "fid.samples=1"], ["fid.samples=1", "equal to 2"]),
         (["--set", "lr=nan"], ["lr=nan", "finite"]),
         (["--set", "betas=[0.5,1]"], ["betas.1=1", "less than 1"]),
-        (["--set", "selection=maks"], ["selection 'maks'", "did you mean 'max'"]),
+        (["--set", "selection=maxx"], ["selection 'maxx'", "did you mean 'max'"]),
         (["--set", "split=val"], ["split 'val'", "did you mean 'validation'"]),
         (["--set", "class_order=[ant,be]"], ["class 'be'", "did you mean 'bee'"]),
         (["--set", "lr"], ["KEY=VALUE"]),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from clgen_bench.files import cache_path, lock_for, replacing
 MAX_BYTES = 16 * 2**30
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
+_READING = 2
+"""Raised whenever files come to be read differently, so that nothing decoded the old way is used."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Dataset:
     classes: tuple[str, ...]
     train: Split
     test: Split
+    held_out: bool = False
+    """The test images are a fifth that we held out of the training images."""
 
     def __post_init__(self) -> None:
         for name, split in (("training", self.train), ("test", self.test)):
@@ -59,8 +64,10 @@ class Dataset:
                 raise UserError(f"class {self.classes[counts.argmin()]!r} has no {name} images; add some or remove it")
 
     @classmethod
-    def of(cls, classes: tuple[str, ...], train: Split, test: Split | None) -> "Dataset":
-        return cls(classes, train, test) if test else cls(classes, *train.hold_out(TEST_SHARE, classes))
+    def of(cls, classes: tuple[str, ...], train: Split, test: Split | None = None) -> "Dataset":
+        if test:
+            return cls(classes, train, test)
+        return cls(classes, *train.hold_out(TEST_SHARE, classes), held_out=True)
 
     @cached_property
     def checksum(self) -> str:
@@ -70,6 +77,19 @@ class Dataset:
             digest.update(split.labels.astype("<i8").tobytes())
         return digest.hexdigest()
 
+    def test_copies(self) -> int:
+        """How many test images are exact copies of training images, whatever their labels."""
+        unmatched = Counter(image.tobytes() for image in self.test.images)
+        return sum(unmatched.pop(image.tobytes(), 0) for image in self.train.images)
+
+    def require_unseen_test_images(self, origin: str) -> None:
+        copies, count = self.test_copies(), len(self.test.labels)
+        if copies > count / 2:
+            kind, fix = (
+                ("held-out", "remove the duplicates") if self.held_out else ("test", "give other images or none")
+            )
+            raise UserError(f"{origin}: {copies:,} of the {count:,} {kind} images are copies of training images; {fix}")
+
     def under(self, protocol: Protocol) -> "Dataset":
         """The images that a run learns from and is scored on."""
         train, test = self.train, self.test
@@ -77,7 +97,7 @@ class Dataset:
             train, test = train.hold_out(VALIDATION_SHARE, self.classes)
         if protocol.images_per_class:
             train, test = (split[split.shuffled_ranks() < protocol.images_per_class] for split in (train, test))
-        return Dataset(self.classes, train, test)
+        return Dataset(self.classes, train, test, self.held_out and protocol.split == "test")
 
 
 def require_within_limit(size: int, origin: object) -> None:
@@ -91,14 +111,16 @@ def require_within_limit(size: int, origin: object) -> None:
 def cached(key: object, files: list[Path], decode: Callable[[], Dataset]) -> Dataset:
     """`decode()`, done again only when one of `files` has come, gone or changed."""
     stats = ((file, file.stat()) for file in files)
-    stamp = _digest([(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats])
+    stamp = _digest(
+        [_READING, *((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats)]
+    )
     path = cache_path("decoded", f"{_digest(key)}.npz")
     with lock_for(path):
         try:
             with np.load(path) as saved:
                 if saved["stamp"] == stamp:
                     train, test = Split(saved["x_train"], saved["y_train"]), Split(saved["x_test"], saved["y_test"])
-                    return Dataset(tuple(saved["classes"].tolist()), train, test)
+                    return Dataset(tuple(saved["classes"].tolist()), train, test, bool(saved["held_out"]))
         except (FileNotFoundError, BadZipFile, EOFError, ValueError):
             pass  # absent or damaged, and the originals are at hand
         data = decode()
@@ -107,6 +129,7 @@ def cached(key: object, files: list[Path], decode: Callable[[], Dataset]) -> Dat
                 file,
                 stamp=stamp,
                 classes=data.classes,
+                held_out=data.held_out,
                 x_train=data.train.images,
                 y_train=data.train.labels,
                 x_test=data.test.images,

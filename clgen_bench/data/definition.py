@@ -101,6 +101,7 @@ class Definition(Model):
             data = self._read(data_dir)
             if (size := data.train.images.shape[-1]) != self.image_size:
                 raise UserError(f"{self.dataset.kind} has images of size {size}; set image_size: {size}")
+            data.require_unseen_test_images(self.name)
             self._loaded[data_dir] = data
         return self._loaded[data_dir]
 
@@ -148,4 +149,5 @@ def define_benchmark(
     definition = validate(Definition, fields | {"dataset": source, "orders": orders})
     pairs = [arrays.as_pair(data, image_size) for data in (train, test) if data is not None]
     definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixel_range, name)
+    definition._loaded[None].require_unseen_test_images(name)
     return definition

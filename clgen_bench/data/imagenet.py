@@ -46,7 +46,7 @@ def read_imagenet(data_dir: Path | None, synsets: Sequence[Synset]) -> Dataset:
     if _is_tree(root):
         listings = [[_synset_files(root / split, synset) for synset in synsets] for split in ("train", "val")]
         files = [file for listing in listings for files in listing for file in files]
-        return cached(key, files, lambda: Dataset(classes, *map(_read_tree, listings)))
+        return cached(key, files, lambda: Dataset.of(classes, *map(_read_tree, listings)))
     found = {name: path for name in _BATCHES if (path := _batch(root, name))}
     if missing := [name for name in _BATCHES if name not in found]:
         raise UserError(f"{root} lacks {missing[0]}. {HOW_TO_GET}")

@@ -11,11 +11,12 @@ SYNSETS = find_benchmark("dogs-10cls").dataset.synsets
 
 
 def write_batches(folder, as_npz=False):
-    """Each image is filled with its label, which counts from 1."""
+    """Each image is filled with its label, which counts from 1, but for a black pixel in validation images."""
     labels = np.arange(1, 221)
     batch = {"data": np.tile(labels[:, None].astype(np.uint8), 12288), "labels": labels.tolist()}
     for name in [*(f"part{number // 6}/train_data_batch_{number}" for number in range(1, 11)), "val_data"]:
         (folder / name).parent.mkdir(exist_ok=True)
+        batch["data"][:, 0] *= name != "val_data"
         np.savez(folder / name, **batch) if as_npz else (folder / name).write_bytes(pickle.dumps(batch, 3))
 
 
@@ -33,7 +34,9 @@ def test_a_folder_tree_is_read_by_wordnet_id(tmp_path):
     for split in ("train", "val"):
         for wordnet_id, label in [*((each.wordnet_id, each.label) for each in SYNSETS), ("n01440764", 0)]:
             (tmp_path / split / wordnet_id).mkdir(parents=True)
-            Image.new("L", (90, 70), label).save(tmp_path / split / wordnet_id / "0.JPEG", quality=100)
+            Image.new("L", (90, 70), label if split == "train" else 255).save(
+                tmp_path / split / wordnet_id / "0.JPEG", quality=100
+            )
     benchmark = load_benchmark("dogs-10cls", data_dir=tmp_path)
     assert benchmark.shape == (3, 64, 64)
     assert benchmark.train_images(range(1)).images.unique().tolist() == [172]
