@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX, write
 from clgen_bench.store.migration import FORMAT, Record, up_to_date
+from clgen_bench.store.resaved import as_the_run_wrote, in_time_order
 from clgen_bench.store.rows import Row, Summary
 
 COLUMNS = ("experience", "iteration", "metric", "variant", "task", "class", "value")
@@ -76,13 +77,17 @@ class RunFolder:
     def write_record(self, record: Record) -> None:
         write(self.record_file, (json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
-    def read_rows(self) -> list[Row]:
+    def read_rows(self, record: Record | None = None) -> list[Row]:
+        """As the run wrote them, also after a spreadsheet has saved them. `record` saves reading that again."""
+        record = record or (self.read_record() if self.record_file.exists() else None)
         try:
             with self.metrics_file.open(encoding="utf-8-sig", newline="") as file:
-                header, *lines = csv.reader(file)
+                delimiter = max(",;\t", key=file.readline().count)
+                file.seek(0)
+                header, *lines = csv.reader(file, delimiter=delimiter)
             if tuple(header) != COLUMNS:
                 raise ValueError(f"its header is not {','.join(COLUMNS)}")
-            return [
+            rows = [
                 Row(
                     int(experience),
                     int(step),
@@ -90,11 +95,12 @@ class RunFolder:
                     _text(variant),
                     int(task or 0) or None,
                     _text(name),
-                    _number(value),
+                    _number(value if delimiter == "," else value.replace(",", ".")),
                 )
-                for experience, step, metric, variant, task, name, value in filter(None, lines)
+                for experience, step, metric, variant, task, name, value in filter(any, lines)
             ]
-        except (OSError, ValueError, csv.Error) as error:
+            return as_the_run_wrote(rows, record) if record else in_time_order(rows)
+        except (OSError, ValueError, ArithmeticError, IndexError, csv.Error) as error:
             raise UserError(f"{self.metrics_file} is missing or damaged ({error})") from None
 
     def write_rows(self, rows: Iterable[Row]) -> None:
