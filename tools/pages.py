@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from clgen_bench.report.comparison import compare
+from clgen_bench.report.finding import find_runs
 from clgen_bench.report.formats import as_markdown
-from clgen_bench.report.reference import reference_runs
-from clgen_bench.report.results import find_runs
+from clgen_bench.report.reference import with_published
 from clgen_bench.report.table import lay_out
 from clgen_bench.report.writing import write_report
 from tests.support import ROOT
@@ -29,13 +29,12 @@ FIGURES = {
 
 
 def runs_in(patterns):
-    published = {run.folder.path: run.published for run in reference_runs()}
     for pattern in patterns.split():
         glob, _, figure = pattern.partition("=")
         runs, left_out = find_runs(sorted(REFERENCE.glob(glob)))
         assert runs, pattern
         assert not left_out
-        yield from (replace(run, published=float(figure) if figure else published.get(run.folder.path)) for run in runs)
+        yield from (replace(run, published=float(figure)) for run in runs) if figure else with_published(runs)
 
 
 def table_of(kind, patterns):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from clgen_bench.report.canvas import Canvas, Picture
 from clgen_bench.report.comparison import Comparison, Entry
-from clgen_bench.report.results import Run
+from clgen_bench.report.estimates import Estimate
+from clgen_bench.report.run import Run, Trial
 from clgen_bench.report.style import COLUMN
 from clgen_bench.store.rows import Row, task_fids
 
@@ -25,37 +25,61 @@ _MOST_TASKS = 10
 def curve_figures(comparison: Comparison, styles: Styles) -> Iterator[Picture]:
     entries, seen = comparison.entries, list(accumulate(comparison.conditions.sizes))
     styles = {entry.label: styles[entry.label] for entry in entries}
-    accuracy = {entry.label: _mean_curves(entry.runs, _accuracy_rows) for entry in entries}
+    accuracy = {
+        entry.label: _mean_curves(entry.runs, _accuracy_rows) for entry in entries if entry.runs[0].rows["accuracy"]
+    }
     caption = "Accuracy on each task (all classes up to that experience) through training."
-    yield _stacked(accuracy, styles, seen, "accuracy (%)", markers=False).picture("accuracy", caption)
+    if accuracy:
+        yield _stacked(accuracy, styles, seen, "accuracy (%)", markers=False).picture("accuracy", caption)
     for variant in comparison.fid_definitions:
         name, drawing = f"FID[{comparison.fid_name(variant)}]", [each for each in entries if variant in each.with_fid]
         fids = {entry.label: _mean_curves(entry.with_fid[variant], _fid_rows(variant)) for entry in drawing}
         caption = f"{name} of each task at the end of each experience; lower is better."
         yield _stacked(fids, styles, seen, name, markers=True).picture(f"fid-{variant}", caption)
-    yield _against_classes(accuracy, styles, seen)
-    yield _against_cost(entries, styles)
+    if accuracy:
+        yield _against_classes(accuracy, styles, seen)
+    if costed := [entry for entry in entries if entry.values("ta_acc") and entry.values("state_bytes")]:
+        yield _against_cost(costed, {entry.label: styles[entry.label] for entry in costed})
+    if names := list(dict.fromkeys(row.variant or "" for run in comparison.runs for row in run.rows["logged"])):
+        yield _training(entries, names, styles)
+
+
+def _training(entries: list[Entry], names: list[str], styles: Styles) -> Picture:
+    logging = [entry for entry in entries if any(run.rows["logged"] for run in entry.runs)]
+    legend = {entry.label: styles[entry.label] for entry in logging}
+    canvas = Canvas(COLUMN, len(names), 1, 0.62, (0.46, 0.2, 0.08, 0.15), legend, foot=0.15)
+    for axes, name in zip(canvas.axes, names, strict=True):
+        for entry in logging:
+            curves = _mean_curves(entry.runs, lambda run: [row for row in run.rows["logged"] if row.variant == name])  # noqa: B023
+            for curve in curves.values():
+                axes.plot(*curve, **styles[entry.label], markevery=[-1])
+        axes.set_title(name, loc="left", y=1, pad=3)
+    canvas.axes[-1].set_xlabel("experiences trained")
+    return canvas.picture("training", "The losses and other values that each strategy logged.")
 
 
 def _accuracy_rows(run: Run) -> list[Row]:
-    return [row for row in run.rows if row.metric == "accuracy"]
+    return run.rows["accuracy"]
 
 
 def _fid_rows(variant: str) -> Callable[[Run], list[Row]]:
-    return lambda run: task_fids(row for row in run.rows if row.metric == "fid" and row.variant == variant)
+    return lambda run: task_fids(row for row in run.rows["fid"] if row.variant == variant)
 
 
 def _mean_curves(runs: Iterable[Run], rows_of: Callable[[Run], list[Row]]) -> Curves:
     """Runs can differ in their steps, so a measurement is placed by its number within its experience."""
-    values: dict[int, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+    values: dict[int, dict[float, dict[Trial, float]]] = defaultdict(lambda: defaultdict(dict))
     for run in runs:
         parts = defaultdict(list)
         for row in rows_of(run):
             parts[row.task or 0, row.experience].append(row.value)
         for (task, experience), part in parts.items():
             for number, value in enumerate(part, 1):
-                values[task][experience - 1 + number / len(part)].append(value)
-    return {task: (sorted(at), [fmean(at[x]) for x in sorted(at)]) for task, at in values.items()}
+                values[task][experience - 1 + number / len(part)][run.trial] = value
+    return {
+        task: (sorted(at), [each.mean for x in sorted(at) if (each := Estimate.of(at[x]))])
+        for task, at in values.items()
+    }
 
 
 def _stacked(curves: dict[str, Curves], styles: Styles, seen: list[int], quantity: str, markers: bool) -> Canvas:

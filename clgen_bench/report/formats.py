@@ -8,9 +8,10 @@ from typing import Any
 
 from rich.text import Text
 
+from clgen_bench.report.cautions import cautions_for
 from clgen_bench.report.comparison import Comparison, Entry
-from clgen_bench.report.results import LeftOut
-from clgen_bench.report.table import Cell, Table, cautions_for, columns_of
+from clgen_bench.report.finding import LeftOut
+from clgen_bench.report.table import Cell, Table, columns_of
 from clgen_bench.report.terminal import columns_that_fit, print_table
 from clgen_bench.store.folder import as_text_cell
 
@@ -102,12 +103,15 @@ def as_csv(comparisons: list[tuple[Comparison, Entry | None]]) -> str:
         for entry in comparison.entries:
             line: dict[str, Any] = conditions | {"strategy": entry.strategy, "row": entry.label, "bound": entry.bound}
             line |= {"runs": len(entry.runs), "baseline": baseline.label if baseline else None}
+            line |= {"code": entry.runs[0].code, "scored_on": comparison.test_set.name}
+            line |= {"test_images": comparison.test_set.images, "test_copies": comparison.test_set.copies}
+            line |= {name: each.mean if (each := entry.estimate(name)) else None for name in entry.runs[0].measured}
             for column in columns_of(comparison, baseline):
                 if estimate := column.estimate(entry):
                     name = f"{column.score}_diff" if column.baseline else column.score
                     line |= {name: estimate.mean, f"{name}_ci95": estimate.margin, f"{name}_n": estimate.runs}
             line |= {"published_ta_acc": entry.published} if entry.published else {}
-            lines.append(line | {"notes": " ".join(cautions_for(entry, comparison))})
+            lines.append(line | {"notes": " ".join(each.text for each in cautions_for(entry, comparison))})
     names = sorted(dict.fromkeys(name for line in lines for name in line), key=lambda name: name == "notes")
     rows: list[list[Any]] = [names, *([line.get(name) for name in names] for line in lines)]
     cells = ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

@@ -14,7 +14,7 @@ from PIL import Image
 from clgen_bench.report.canvas import Canvas, Picture, text_inches
 from clgen_bench.report.comparison import Comparison
 from clgen_bench.report.curves import Styles
-from clgen_bench.report.results import Run
+from clgen_bench.report.run import Run
 from clgen_bench.report.style import COLUMN, PAGE
 
 _MOST_NAMES = 12
@@ -41,8 +41,8 @@ class Panel(NamedTuple):
         values = np.full((len(self.runs), len(self.classes), len(self.runs[0].record["experiences"])), np.nan)
         index = {name: label for label, name in enumerate(self.classes)}
         for run, table in zip(self.runs, values, strict=True):
-            for row in run.rows:
-                if row.metric == metric and row.variant == variant and row.class_name:
+            for row in run.rows[metric]:
+                if row.variant == variant and row.class_name:
                     table[index[row.class_name], row.experience - 1] = row.value
         return values.mean(0)
 
@@ -56,7 +56,8 @@ def class_figures(comparison: Comparison, styles: Styles) -> Iterator[Picture]:
         return Panel(label, sorted((run for run in runs if run.order == order), key=lambda run: run.config["seed"]))
 
     panels = [panel(entry.label, entry.runs) for entry in comparison.entries]
-    yield _confusion(panels)
+    if classifying := [each for each in panels if each.runs[0].rows["confusion"]]:
+        yield _confusion(classifying)
     for variant in comparison.fid_definitions:
         measured = [
             panel(each.label, each.with_fid[variant]) for each in comparison.entries if variant in each.with_fid
@@ -105,8 +106,8 @@ def _confusion(panels: list[Panel]) -> Picture:
         counts = np.zeros((len(index), len(index)))
         for run in panel.runs:
             last = len(run.record["experiences"])
-            for row in run.rows:
-                if row.metric == "confusion" and row.experience == last:
+            for row in run.rows["confusion"]:
+                if row.experience == last:
                     counts[index[row.class_name or ""], index[row.variant or ""]] += row.value
         image = axes.imshow(
             100 * counts / counts.sum(1, keepdims=True), "Blues", vmin=0, vmax=100, interpolation="none"

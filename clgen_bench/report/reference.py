@@ -9,18 +9,34 @@ from pydantic import TypeAdapter
 
 from clgen_bench.config.parsing import read_yaml
 from clgen_bench.errors import UserError
-from clgen_bench.report.comparison import Conditions
-from clgen_bench.report.results import Run, find_runs
+from clgen_bench.report.comparison import grouped
+from clgen_bench.report.conditions import Conditions, ScoredImages, on_built_in_benchmark
+from clgen_bench.report.finding import find_runs
+from clgen_bench.report.run import RELEASED, Run
+
+_FOLDER = Path(str(files("clgen_reference")))
 
 
 def reference_runs() -> list[Run]:
-    folder = Path(str(files("clgen_reference")))
-    published = TypeAdapter(dict[str, dict[str, float]]).validate_python(read_yaml(folder / "published.yaml"))
-    runs, _ = find_runs(folder / benchmark for benchmark in published if (folder / benchmark).is_dir())
-    return [
-        replace(run, reference=True, published=published[run.config["benchmark"]].get(run.config["strategy"]))
-        for run in runs
-    ]
+    runs, _ = find_runs(_FOLDER / benchmark for benchmark in _published() if (_FOLDER / benchmark).is_dir())
+    return [replace(run, reference=True) for run in runs]
+
+
+def with_published(runs: Sequence[Run]) -> list[Run]:
+    """Beside any run but one of the paper's own recipe, the paper's figure would read as a reproduction."""
+    published = _published()
+
+    def figure(run: Run) -> float | None:
+        unchanged = run.code == RELEASED and all(key.startswith("fid.") for key in run.record["changed"])
+        if run.config["profile"] == "paper" and unchanged and on_built_in_benchmark(run):
+            return published.get(run.config["benchmark"], {}).get(run.config["strategy"])
+        return None
+
+    return [replace(run, published=figure(run)) for run in runs]
+
+
+def _published() -> dict[str, dict[str, float]]:
+    return TypeAdapter(dict[str, dict[str, float]]).validate_python(read_yaml(_FOLDER / "published.yaml"))
 
 
 def matching_reference(runs: Sequence[Run]) -> list[Run]:
@@ -35,10 +51,9 @@ def matching_reference(runs: Sequence[Run]) -> list[Run]:
 
 
 def _covered(runs: Sequence[Run]) -> str:
-    orders: dict[Conditions, set[str]] = {}
-    for run in runs:
-        orders.setdefault(Conditions.of(run), set()).add(str(run.config["order"] or "of your own"))
-    return " and ".join(
-        f"{conditions.benchmark}, order {', '.join(sorted(numbers))} ({conditions.describe()})"
-        for conditions, numbers in orders.items()
-    )
+    def describe(conditions: Conditions, own: list[Run]) -> str:
+        orders = ", ".join(sorted({str(run.config["order"] or "of your own") for run in own}))
+        details = f"{conditions.describe(ScoredImages.of(own))}; data {conditions.data[:8]}"
+        return f"{conditions.benchmark}, order {orders} ({details})"
+
+    return " and ".join(describe(*group) for group in grouped(runs, Conditions.of).items())

@@ -1,14 +1,14 @@
 """A comparison laid out as cells and notes, once for every format."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import count, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from clgen_bench.report.comparison import Comparison, Entry, Estimate
+from clgen_bench.report.cautions import cautions_for, span
+from clgen_bench.report.comparison import Comparison, Entry
+from clgen_bench.report.estimates import Estimate, by_order
 
 
 class Column(NamedTuple):
@@ -71,10 +71,10 @@ def lay_out(comparison: Comparison, baseline: Entry | None) -> Table:
     marks: dict[str, str] = {}
 
     def row(entry: Entry) -> list[Cell]:
-        cautions = cautions_for(entry, comparison)
+        cautions = [caution.text for caution in cautions_for(entry, comparison)]
         marks.update({text: next(letters) for text in cautions if text not in marks})
         label = f"{entry.label} ({entry.bound} bound)" if entry.bound else entry.label
-        scores = [_cell(column, entry, None if entry.bound else best[column.title]) for column in columns]
+        scores = [_cell(column, entry, comparison, None if entry.bound else best[column.title]) for column in columns]
         if comparison.has_published:
             scores.append(Cell(f"{entry.published:.2f}" if entry.published else ""))
         return [Cell(label, marks=",".join(marks[text] for text in cautions)), Cell(str(len(entry.runs))), *scores]
@@ -87,36 +87,20 @@ def lay_out(comparison: Comparison, baseline: Entry | None) -> Table:
     ]
     header = ["Strategy", "Runs", *(column.title for column in columns)]
     header += ["Published TA-ACC"] if comparison.has_published else []
-    return Table(comparison.conditions.benchmark, comparison.conditions.describe(), header, sections, notes)
-
-
-def cautions_for(entry: Entry, comparison: Comparison) -> list[str]:
-    """What a reader must know before comparing this row with the others."""
-    cautions = []
-    mixes = [_order_mix(other) for other in comparison.entries]
-    if _order_mix(entry) != max(mixes, key=lambda mix: (len(mix), mixes.count(mix))):
-        cautions.append(f"Covers other orders, or in other shares, than the fullest row: {_order_names(entry)}.")
-    for departure in sorted({run.record["departure"] or "" for run in entry.runs} - {""}):
-        cautions.append(f"Departs from the budget: {departure}.")
-    drawn = (
-        row.value for runs in entry.with_fid.values() for run in runs for row in run.rows if row.metric == "samples"
+    return Table(
+        comparison.conditions.benchmark,
+        f"{comparison.description}; data {comparison.conditions.data[:8]}",
+        header,
+        sections,
+        notes,
     )
-    if min(drawn, default=2) < 2:
-        cautions.append("It drew some class fewer than twice; that class's FID is of a draw from all its images.")
-    return cautions
-
-
-def _order_mix(entry: Entry) -> dict[tuple[str, ...], Fraction]:
-    return {order: Fraction(runs, len(entry.runs)) for order, runs in Counter(run.order for run in entry.runs).items()}
-
-
-def _order_names(entry: Entry) -> str:
-    names = Counter(f"order {run.config['order'] or list(run.order)}" for run in entry.runs)
-    return ", ".join(name if runs == 1 else f"{name} ({runs} runs)" for name, runs in sorted(names.items()))
 
 
 def _general_notes(comparison: Comparison, baseline: Entry | None) -> Iterator[str]:
-    yield "Mean ± 95% interval over orders and seeds; the best method in bold."
+    over = "orders, with the seeds of each averaged first" if _several_orders(comparison) else "the seeds of one order"
+    yield f"Mean ± 95% interval over {over}; the best method in bold."
+    if copies := comparison.test_set.copies:
+        yield f"{copies} of the {comparison.test_set.images} scored images are copies of training images."
     if baseline:
         yield f"Diff.: less {baseline.label}, paired on the orders and seeds that both have."
     if any(run.reference for run in comparison.runs):
@@ -124,16 +108,37 @@ def _general_notes(comparison: Comparison, baseline: Entry | None) -> Iterator[s
     if comparison.has_published:
         yield "Published: not measured, but from the supplement of He et al. (2024), at that paper's own budget."
     for variant, definition in comparison.fid_definitions.items():
+        real = {int(row.value) for run in comparison.runs for row in run.rows["real"] if row.variant == variant}
         yield (
             f"FID[{comparison.fid_name(variant)}]: {definition['samples']} samples a class against "
-            f"{definition['real']}, {definition['input_size']} px, {definition['precision']}, "
+            f"{definition['real']}{f' ({span(real)} a class)' if real else ''}, "
+            f"{definition['input_size']} px, {definition['precision']}, "
             f"weights {definition['weights'][:8]}."
         )
-    records = [run.record for run in comparison.runs]
+    records = [run.record for run in comparison.runs if not run.record["imported"]]
     machines = sorted({f"{each['hardware']} ({each['threads']} threads, {each['precision']})" for each in records})
-    yield f"Timed on {machines[0]}." if len(machines) == 1 else f"Times are not comparable: {'; '.join(machines)}."
+    if machines:
+        yield f"Timed on {machines[0]}." if len(machines) == 1 else f"Times are not comparable: {'; '.join(machines)}."
     if len(versions := sorted({record["code_version"] for record in records})) > 1:
         yield f"The runs come from {len(versions)} versions of clgen-bench's code."
+
+
+def _several_orders(comparison: Comparison) -> bool:
+    return any(len(entry.orders) > 1 for entry in comparison.entries)
+
+
+def _floor(column: Column, entry: Entry, comparison: Comparison) -> float | None:
+    """It depends on the data and the order, so a run that lacks it takes another row's."""
+    score = column.score.replace("_fid[", "_floor[")
+    floors: dict[tuple[str, ...], float] = {}
+    for other in (*comparison.entries, entry):
+        floors |= by_order(other.values(score))
+    orders = by_order(entry.values(column.score)).keys()
+    return (
+        sum(floors[order] for order in orders) / len(orders)
+        if score != column.score and orders <= floors.keys()
+        else None
+    )
 
 
 def _rounded(column: Column, value: float) -> float:
@@ -145,12 +150,16 @@ def _best(column: Column, methods: list[Entry]) -> float | None:
     return None if column.baseline or len(means) < 2 else max(means) if column.higher_is_better else min(means)
 
 
-def _cell(column: Column, entry: Entry, best: float | None) -> Cell:
+def _cell(column: Column, entry: Entry, comparison: Comparison, best: float | None) -> Cell:
     if not (estimate := column.estimate(entry)):
         return Cell("")
     text = f"{_rounded(column, estimate.mean):{'+' if column.baseline else ''}.{column.digits}f}"
     if estimate.margin is not None and (estimate.margin or column.score != "state_bytes"):
         text += f" ± {_rounded(column, estimate.margin):.{column.digits}f}"
+    if estimate.margin is not None and estimate.over == "seeds" and _several_orders(comparison):
+        text += " (over seeds)"
+    if not column.baseline and (floor := _floor(column, entry, comparison)) and floor >= estimate.mean / 4:
+        text += f" (floor {floor:.{column.digits}f})"
     if estimate.runs != len(entry.runs):
         text += f" (n={estimate.runs})"
     return Cell(text, _rounded(column, estimate.mean) == best)

@@ -15,9 +15,9 @@ from clgen_bench.report import formats
 from clgen_bench.report.canvas import Picture
 from clgen_bench.report.comparison import Comparison, compare
 from clgen_bench.report.curves import curve_figures
+from clgen_bench.report.finding import find_runs
 from clgen_bench.report.panels import class_figures
-from clgen_bench.report.reference import matching_reference
-from clgen_bench.report.results import find_runs
+from clgen_bench.report.reference import matching_reference, with_published
 from clgen_bench.report.style import RC, line_styles, strategy_colours
 from clgen_bench.report.table import lay_out
 
@@ -25,19 +25,26 @@ _MANIFEST = ".clgen-bench-report"
 """Lists the files of the last report, which alone the next one may replace."""
 
 
+def make_report(
+    *folders: str | Path, out: str | Path = "results/report", baseline: str | None = None, reference: bool = False
+) -> Path:
+    """What `clgen-bench report` does, with its flags as keywords. Returns the web page's path."""
+    write_report(list(map(Path, folders)), Path(out), baseline, reference)
+    return Path(out, "index.html")
+
+
 def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None, reference: bool = False) -> None:
     runs, left_out = find_runs(folders)
     if not runs:
         why = "".join(f"; {path}: {reason}" for path, reason in list(left_out.items())[:3])
         raise UserError(f"there is no finished run below {', '.join(map(str, folders))}{why}")
-    comparisons = compare([*runs, *(matching_reference(runs) if reference else [])], left_out)
+    comparisons = compare(with_published([*runs, *(matching_reference(runs) if reference else [])]), left_out)
     paired = [(comparison, comparison.find(baseline) if baseline else None) for comparison in comparisons]
     if baseline and not any(entry for _, entry in paired):
         raise unknown(
             "baseline", baseline, dict.fromkeys(entry.label for each in comparisons for entry in each.entries)
         )
     tables = [lay_out(*pair) for pair in paired]
-    formats.print_tables(tables, left_out)
 
     colours = strategy_colours(comparisons)
     files = {
@@ -56,6 +63,7 @@ def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None
     pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
     files["index.html"] = pages.get_template("index.html.jinja").render(parts=parts, left_out=left_out).encode()
     _replace_report(out, files)
+    formats.print_tables(tables, left_out)  # last, since the reader of a pipe may have left
     print(out / "index.html")
 
 

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 from pathlib import Path
@@ -8,10 +7,11 @@ import pytest
 from clgen_bench.config.parsing import flatten
 from clgen_bench.config.settings import IDENTITY, resolve
 from clgen_bench.registry import find_benchmark, find_strategy
+from clgen_bench.report.finding import find_runs
 from clgen_bench.report.reference import reference_runs
-from clgen_bench.report.results import find_runs
 from clgen_bench.runs.plan import strategy_defaults
 from clgen_bench.sweeps.grid import read_sweep
+from tests.report.reading import csv_lines
 from tools.pages import REFERENCE
 
 
@@ -25,12 +25,10 @@ def own_run(edit=lambda record: None, strategy="mine"):
 
 
 @pytest.fixture
-def rows(cli, monkeypatch):
-    monkeypatch.setattr("clgen_bench.report.writing._draw", lambda *arguments: [])
-
+def rows(cli, no_figures):
     def report(*flags):
         assert cli("report", "runs", "--reference", *flags).code == 0
-        return {line["row"]: line for line in csv.DictReader(Path("results/report/table.csv").read_text().splitlines())}
+        return csv_lines()
 
     return report
 
@@ -62,13 +60,25 @@ def test_a_sweep_file_regenerates_each_committed_run():
             assert ([run.config[key] for key in IDENTITY], run.record["changed"]) in planned
 
 
-def test_a_run_meets_the_reference_of_its_own_order_and_the_published_figures_stand_apart(rows):
+def test_a_run_meets_the_reference_of_its_own_order(rows):
     own_run()
     table = rows("--baseline", "dgr")
     assert {(line["benchmark"], line["runs"]) for line in table.values()} == {("fmnist-2cls", "1")}
     assert float(table["mine"]["ta_acc_diff"]) == 0
-    assert [table[row]["published_ta_acc"] for row in ("mine", "dgr [ref.]", "esgr [ref.]")] == ["", "68.35", ""]
-    assert table["dgr [ref.]"]["ta_acc"] == table["mine"]["ta_acc"] != "68.35"
+    assert table["dgr [ref.]"]["ta_acc"] == table["mine"]["ta_acc"]
+    assert "Published" not in Path("results/report/table.md").read_text()
+
+
+def test_published_figures_stand_only_beside_the_papers_recipe(add, cli, no_figures):
+    paper = {"benchmark": "fmnist-2cls", "profile": "paper"}
+    add("dgr", **paper, record={"changed": {"fid.samples": 1000}})
+    add("dgr", **paper, lr=0.1)
+    add("subset", **paper, code={"digest": "edited"})
+    add("introgan", benchmark="fmnist-2cls")
+    add("mergan-jtr", **paper, record={"benchmark_file": "fmnist-2cls.yaml"})
+    cli("report", "runs")
+    published = {row: line["published_ta_acc"] for row, line in csv_lines().items() if line["published_ta_acc"]}
+    assert published == {"dgr (lr=0.002)": "68.35"}
     assert "| Published TA-ACC |" in Path("results/report/table.md").read_text()
 
 

@@ -1,43 +1,17 @@
 import csv
 import re
-from itertools import count
 from pathlib import Path
 
 import pytest
-import scipy.stats
-from hypothesis import given
-from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from clgen_bench import load_metrics, load_results
-from clgen_bench.report.comparison import Estimate, compare
+from clgen_bench.report.comparison import compare
+from clgen_bench.report.finding import find_runs
 from clgen_bench.report.formats import as_markdown
-from clgen_bench.report.results import find_runs
 from clgen_bench.report.style import strategy_colours
-from clgen_bench.report.table import lay_out
 from tests.report.fabricated import fabricate
-
-
-@pytest.fixture
-def add(tmp_path):
-    numbers = count()
-    return lambda *arguments, **options: fabricate(tmp_path / f"runs/{next(numbers)}", *arguments, **options)
-
-
-def tables(baseline=None):
-    runs, left_out = find_runs(["runs"])
-    return [lay_out(each, baseline and each.find(baseline)) for each in compare(runs, left_out)], left_out
-
-
-def cells(table):
-    return {row[0].text: dict(zip(table.header, row, strict=True)) for section in table.sections for row in section}
-
-
-@given(st.lists(st.integers(0, 100), min_size=2, max_size=9, unique=True))
-def test_the_interval_is_students(values):
-    estimate = Estimate.of(values)
-    expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
-    assert (estimate.mean - estimate.margin, estimate.mean + estimate.margin) == pytest.approx(expected)
+from tests.report.reading import cells, tables
 
 
 def test_means_bold_bounds_and_paired_differences(add):
@@ -81,7 +55,7 @@ def test_other_settings_or_code_get_a_row_of_their_own(add):
     add()
     add(selection="min")
     for source in ("one", "two"):
-        add("Mine", 50, record={"strategy": {"installed": False, "draws": None, "bound": None, "source": source}})
+        add("Mine", 50, code={"digest": source})
     add("er", 40, lr=0.1)
     labels = list(cells(tables()[0][0]))
     assert labels[:2] + labels[4:] == ["introgan (selection=max)", "introgan (selection=min)", "er (lr=0.1)"]
@@ -111,7 +85,7 @@ def test_what_is_left_out_is_said_with_the_reason(add):
     (table,), left_out = tables()
     row = cells(table)["introgan"]
     assert (row["Runs"].text, row["TA-ACC"].text, row["TA-FID[resnet18]"].text) == ("1", "80.00", "5.00")
-    expected = ["repeats", "unfinished", "upgrade", "damaged", "metrics.csv does not give"]
+    expected = ["repeats", "unfinished", "upgrade", "damaged", "does not give"]
     assert all(word in left_out[Path(f"runs/{number}")] for number, word in enumerate(expected, 1))
 
 

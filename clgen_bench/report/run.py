@@ -1,0 +1,108 @@
+"""One finished run, as a report sees it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from clgen_bench.errors import UserError
+from clgen_bench.store.folder import Record, RunFolder
+from clgen_bench.store.rows import Row, summarise
+from clgen_bench.store.syntax import digest
+
+RELEASED = "released"
+"""The code of a built-in strategy that nobody has edited."""
+
+Order = tuple[str, ...]
+Trial = tuple[Order, int]
+"""A class order and a seed."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    record: Record
+    rows: dict[str, list[Row]]
+    """By metric."""
+    scores: dict[str, float | None]
+    """The summary. A score of images has its FID definition in its name, as in `ta_fid[resnet18-1000-c9bc29]`."""
+    code: str
+    """Equal for runs whose code is known to be equal, and for no others."""
+    reference: bool = False
+    """It came with the package."""
+    published: float | None = None
+    """The paper's TA-ACC for this method."""
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Run":
+        record = folder.read_record()
+        if record["status"] != "finished":
+            raise UserError(f"it failed: {record.get('error')}" if record["status"] == "failed" else "it is unfinished")
+        all_rows, rows = folder.read_rows(record), defaultdict(list)
+        for row in all_rows:
+            rows[row.metric].append(row)
+        summary = record["summary"]
+        if summarise([]).keys() - summary.keys():  # scores that are newer than the run
+            summary = summarise(all_rows, record["fid_variant"]) | summary
+        scores = {name: value for name, value in summary.items() if not name.endswith("_fid")}
+        run = cls(folder, record, rows, scores | _image_scores(all_rows, record), _code(folder, record))
+        seconds, steps = scores.get("train_seconds"), run.measured["measured_steps"]
+        run.scores["ms_per_step"] = 1000 * seconds / steps if seconds is not None and steps else None
+        return run
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.record["config"]
+
+    @cached_property
+    def order(self) -> Order:
+        return tuple(self.config["class_order"])
+
+    @property
+    def trial(self) -> Trial:
+        return self.order, self.config["seed"]
+
+    @property
+    def fid_variants(self) -> list[str]:
+        """The definitions that have been measured to the end."""
+        return [variant for variant in self.record["fid_definitions"] if f"final_fid[{variant}]" in self.scores]
+
+    @cached_property
+    def steps(self) -> list[int] | None:
+        """In each experience. A run that did not count them measured its state after the last one."""
+        if self.record["imported"]:
+            return None
+        measured = self.record["measured"]
+        return measured["steps"] if measured else [row.iteration for row in self.rows["state_bytes"]]
+
+    @property
+    def measured(self) -> dict[str, int | None]:
+        """What training took in all, and the size of the networks."""
+        measured = self.record["measured"] or {}
+        counts = {"steps": self.steps, "updates": measured.get("updates"), "images": measured.get("images")}
+        totals = {f"measured_{name}": sum(each) if each and None not in each else None for name, each in counts.items()}
+        return totals | {"measured_weights": measured.get("weights")}
+
+
+def _code(folder: RunFolder, record: Record) -> str:
+    if record["code"]["unknown"]:
+        return f"unknown-{digest(str(folder.path.resolve()))}"
+    return record["code"]["digest"] or ("imported" if record["imported"] else RELEASED)
+
+
+def _image_scores(rows: list[Row], record: Record) -> dict[str, float | None]:
+    """For each definition: the final mean over the classes of every metric, and the task average of the FIDs."""
+    by_key = defaultdict(list)
+    for row in rows:
+        if row.variant in record["fid_definitions"] and row.metric not in ("confusion", "logged", "samples", "real"):
+            by_key[row.metric, row.variant].append(row)
+    scores: dict[str, float | None] = {}
+    for (metric, variant), own in by_key.items():
+        if final := [row.value for row in own if row.experience == len(record["experiences"])]:
+            name = "floor" if metric == "fid_floor" else metric
+            if name in ("fid", "floor"):
+                as_fids = (row._replace(metric="fid") for row in own)
+                scores[f"ta_{name}[{variant}]"] = summarise(as_fids, variant)["ta_fid"]
+            scores[f"final_{name}[{variant}]"] = fmean(final)
+    return scores
