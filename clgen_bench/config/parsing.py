@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
@@ -61,8 +62,14 @@ def validate(model: type[M], values: Mapping[str, Any], origin: str = "") -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        # A mistyped key also makes the right one missing: report the typo.
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        problems = error.errors()
+    # Only the model knows whether 1e4 is a count or a class's name, so it is converted where an integer was wanted.
+    for problem in problems:
+        wanted_integer = problem["type"] in ("int_parsing", "int_type", "literal_error")
+        if wanted_integer and (mended := _with_integer(values, problem["loc"])) is not None:
+            return validate(model, mended, origin)
+    # A mistyped key also makes the right one missing: report the typo.
+    problem = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
     # Pydantic's path also names the member of a union that it tried.
     tried = re.compile(r"(constrained-)?(int|float|str|bool)|.*\[.*")
     key = ".".join(str(part) for part in problem["loc"] if not tried.fullmatch(str(part)))
@@ -71,12 +78,31 @@ def validate(model: type[M], values: Mapping[str, Any], origin: str = "") -> M:
     elif problem["type"] == "literal_error":
         choices = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         message = str(unknown(key, problem["input"], choices))
+    elif problem["input"] is None:
+        message = f"{key} has no value; give it one, or remove it"
     elif problem["type"] == "missing":
         message = f"{key} is missing"
     else:
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        message = f"{key}={problem['input']} is not valid: {reason}" if key else reason
+        given = key if isinstance(problem["input"], Mapping) else f"{key}={problem['input']}"
+        message = f"{given} is not valid: {reason}" if key else reason
     raise UserError(f"{origin}: {message}" if origin else message)
+
+
+def _with_integer(value: Any, path: tuple[int | str, ...]) -> Any:
+    """`value` with the whole number at `path` as an int, or None if there is none to convert."""
+    if isinstance(value, str | float):
+        with suppress(ValueError):
+            if float(value).is_integer() and abs(float(value)) <= 2**53:  # beyond that a float drops digits
+                return int(float(value))
+    elif path and isinstance(value, Mapping | list | tuple):
+        items = dict(value if isinstance(value, Mapping) else enumerate(value))
+        if path[0] not in items:  # the name of a union's member
+            return _with_integer(value, path[1:])
+        if (item := _with_integer(items[path[0]], path[1:])) is not None:
+            items[path[0]] = item
+            return items if isinstance(value, Mapping) else list(items.values())
+    return None
 
 
 def dotted_fields(model: type[BaseModel]) -> dict[str, str]:

@@ -68,6 +68,8 @@ def read_sweep(file: Path | None, flags: Mapping[str, Any], settings: Mapping[st
     values = {"report": f"report-{file.stem}"} | _anchored(read_yaml(file), file.parent) if file else {}
     given = {key: value for key, value in flags.items() if value is not None}
     values |= _anchored(given, Path())
+    if "order" in values and values["order"] is None:
+        raise UserError(f"{file}: order has no value; give it numbers or all, or remove it")
     if values.get("order") in ("all", ["all"]):
         values["order"] = None
     sweep = validate(Sweep, values, str(file or "sweep"))
