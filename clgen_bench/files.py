@@ -1,24 +1,29 @@
 """Files that are either whole or absent, and the user's cache."""
 
+import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+from uuid import uuid4
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 PARTIAL_SUFFIX = ".partial"
 
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write `path` atomically. The caller holds a lock that keeps other writers out."""
+def replacing(path: Path, writer: str = "") -> Iterator[BinaryIO]:
+    """Write `path` atomically. The caller holds a lock that keeps other writers out, or is a `writer` of its own."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    partial = path.with_name(path.name + writer + PARTIAL_SUFFIX)
     try:
         with partial.open("wb") as file:
             yield file
@@ -45,6 +50,32 @@ def lock_for(path: Path) -> FileLock:
     """Held while making `path`, so that parallel processes take turns and fill a cache once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path.with_name(path.name + ".lock"))
+
+
+def read_or_make(
+    path: Path, read: Callable[[BinaryIO], T | None], make: Callable[[], T], save: Callable[[BinaryIO, T], object]
+) -> T:
+    """An entry of the cache. The cache only saves time, so it may be read-only, damaged, or deleted at any moment."""
+
+    def stored() -> T | None:
+        with suppress(Exception), path.open("rb") as file:
+            return read(file)
+        return None
+
+    if (value := stored()) is not None:
+        return value
+    with ExitStack() as held:
+        with suppress(OSError):
+            held.enter_context(lock_for(path))
+        if (value := stored()) is None:
+            value = make()
+            try:
+                # Deleting the cache deletes the lock too, and then another process may be writing.
+                with replacing(path, writer=f".{uuid4().hex}") as file:
+                    save(file, value)
+            except OSError as error:
+                log.debug("not cached: %s", error)
+    return value
 
 
 def safe_name(text: str) -> str:

@@ -2,7 +2,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from clgen_bench import run
 
@@ -75,3 +77,24 @@ def test_list_settings_shows_each_profiles_value_and_the_meaning(cli):
     assert lines["width"][:4] == ["20", "64", "4", "Channels"]
     assert lines["fid.extractor"][:3] == ["resnet18", "inception", "none"]
     assert lines["selection"][3] == "Which"
+
+
+def test_data_show_counts_and_draws_each_class_and_overwrites_nothing(tiny, cli):
+    lines = [line.split() for line in cli("data", "show", tiny).out.splitlines()]
+    assert all(line in lines for line in (["5", "fox", "24", "8"], ["all", "144", "48"], ["tiny-1.png"]))
+    assert "Copies of training images: 0 of the 48 test images." in map(" ".join, lines)
+    grid = np.asarray(Image.open("tiny-1.png").convert("L"))
+    for column in (170, -10):  # the first training image and the last test image; class c has a grey level of 24 c
+        assert (grid[40::58, column] // 24).tolist() == [0, 1, 2, 3, 4, 5]
+
+    Path("tiny-1.png").write_text("mine")
+    assert cli("data", "show", tiny).out.endswith("tiny-2.png\n")
+    assert cli("data", "show", tiny, "--out", "tiny-1.png").code == 2
+    assert Path("tiny-1.png").read_text() == "mine"
+
+
+def test_data_show_calls_a_held_out_fifth_that(tiny, cli):
+    dataset = f"{{kind: npz, path: {Path(tiny).with_suffix('.npz')}, train: [x_train, y_train]}}"
+    Path("b.yaml").write_text(f"dataset: {dataset}\nimage_size: 28\nclasses_per_experience: 2\n")
+    lines = [line.split() for line in cli("data", "show", "b.yaml").out.splitlines()]
+    assert all(line in lines for line in (["index", "class", "train", "held-out"], ["0", "ant", "19", "5"]))

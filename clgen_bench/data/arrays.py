@@ -1,72 +1,77 @@
-"""A dataset from arrays: an .npz file, pairs in memory, or torch datasets."""
+"""A dataset from images in memory: pairs of arrays, Pillow's pictures, or torch datasets."""
 
-import unicodedata
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from PIL import Image
 
-from clgen_bench.data import pictures
-from clgen_bench.data.dataset import Dataset, Split, cached, require_within_limit
-from clgen_bench.data.folder import sorted_classes
+from clgen_bench.data import pictures, pixels
+from clgen_bench.data.dataset import Dataset, Split, require_within_limit, without_spare_channels
+from clgen_bench.data.labels import label_names, sorted_classes
+from clgen_bench.data.pictures import Pictures
+from clgen_bench.data.pixels import Span, Stated
 from clgen_bench.errors import UserError
 
-Pair = tuple[np.ndarray, np.ndarray]
-Range = tuple[float, float]
-_CHUNK = 1024
-
-
-def read_npz(path: Path, size: int, pixel_range: Range | None) -> Dataset:
-    def decode() -> Dataset:
-        with ZipFile(path) as archive:
-            require_within_limit(sum(member.file_size for member in archive.infolist()), path)
-        with np.load(path) as saved:
-            splits = ["train", "test"] if {"x_test", "y_test"} & set(saved) else ["train"]
-            if missing := [key for split in splits for key in (f"x_{split}", f"y_{split}") if key not in saved]:
-                raise UserError(f"{path} has no array {missing[0]}; it holds {', '.join(saved)}")
-            pairs = [(saved[f"x_{split}"], saved[f"y_{split}"]) for split in splits]
-        return from_pairs(pairs, size, pixel_range, str(path))
-
-    try:
-        return cached((str(path), size, pixel_range), [path], decode)
-    except (OSError, BadZipFile, ValueError) as error:
-        raise UserError(f"cannot read {path} as an .npz file of plain arrays: {error}") from None
+Pair = tuple[np.ndarray | Pictures, Any]
+"""A split's images and labels."""
 
 
 def as_pair(data: Any, size: int) -> Pair:
     """From (images, labels), or from a torch dataset whose items begin with those two."""
     if isinstance(data, tuple | list) and len(data) == 2:
-        return np.asarray(data[0]), np.asarray(data[1])
+        return _as_images(data[0]), data[1]
     require_within_limit(len(data) * 3 * size**2, "the dataset")
-    images, labels = [], []
-    for row in range(len(data)):
+    labels: list[Any] = [None] * len(data)
+
+    def image(row: int) -> Any:
+        """Notes the label on the way, since fetching an item may mean decoding a file."""
         image, label, *_ = data[row]
-        images.append(pictures.square(image, size) if isinstance(image, Image.Image) else np.asarray(image))
-        labels.append(np.asarray(label))
-        if images[-1].shape != images[0].shape:
-            raise UserError(f"image {row} has shape {images[-1].shape} and image 0 {images[0].shape}; resize them")
-    return np.stack(images), np.stack(labels)
+        labels[row] = np.asarray(label)[()]
+        return image
+
+    rows = range(len(data))
+    if rows and isinstance(image(0), Image.Image):
+        return Pictures(rows, image, thread_safe=False), labels
+    return _as_images(list(map(image, rows))), labels
 
 
-def from_pairs(pairs: Sequence[Pair], size: int, pixel_range: Range | None, origin: str) -> Dataset:
+def _as_images(images: Any) -> np.ndarray | Pictures:
+    if hasattr(images, "shape") and len(images.shape) > 1:
+        return np.asarray(images)
+    images = list(images)
+    if images and all(isinstance(image, Image.Image) for image in images):
+        # NumPy would take a palette's indices for pixels. 16-bit pictures of one size are plain numbers, though.
+        if {(image.mode, image.size) for image in images} != {("I;16", images[0].size)}:
+            return Pictures(range(len(images)), images.__getitem__, thread_safe=False)
+    elif any(isinstance(image, Image.Image) for image in images):
+        raise UserError("some images are Pillow's and some are arrays; give them all alike")
+    images = list(map(np.asarray, images))
+    for row, image in enumerate(images):
+        if image.shape != images[0].shape:
+            raise UserError(f"image {row} has shape {image.shape} and image 0 {images[0].shape}; resize them")
+    return np.array(images)
+
+
+def from_pairs(pairs: Sequence[Pair], size: int, stated: Stated, origin: str) -> Dataset:
     """The training pair, then the test pair if there is one."""
-    images = [_channels_first(x, origin) for x, _ in pairs]
-    names = [_label_names(y, len(x), origin) for x, y in pairs]
-    require_within_limit(sum(len(x) * (1 if x.shape[1] == 1 else 3) * size**2 for x in images), origin)
-    pixel_range = _checked_range(images, pixel_range, origin)
-    classes = sorted_classes({name for split in names for name in split})
+    sources = [x if isinstance(x, Pictures) else _channels_first(x, origin) for x, _ in pairs]
+    planes = (3 * len(x.names) if isinstance(x, Pictures) else len(x) * min(x.shape[1], 3) for x in sources)
+    require_within_limit(sum(planes) * size**2, origin)
+    images: list[np.ndarray] = []
+    for kind, alike in groupby(sources, type):
+        read: Any = pictures.read if kind is Pictures else _read_arrays
+        images += read(list(alike), size, stated, origin)
+
+    names = [label_names(np.asarray(y), len(x), origin) for x, (_, y) in zip(images, pairs, strict=True)]
+    classes = sorted_classes({name for split in names for name in split}, origin)
     index = {name: label for label, name in enumerate(classes)}
-    splits = [
-        Split(_scaled(_to_bytes(x, pixel_range), size), np.array([index[name] for name in y], np.int64))
-        for x, y in zip(images, names, strict=True)
-    ]
-    train, *test = pictures.without_spare_channels(splits)
-    if test and test[0].images.shape[1] != train.images.shape[1]:
+    labels = [np.array([index[name] for name in split], np.int64) for split in names]
+    splits = without_spare_channels(list(map(Split, images, labels)))
+    if splits[0].images.shape[1] != splits[-1].images.shape[1]:
         raise UserError(f"{origin}: one split is grey and the other in colour; save both alike")
-    return Dataset.of(classes, train, test[0] if test else None)
+    return Dataset.of(classes, *splits)
 
 
 def _channels_first(images: np.ndarray, origin: str) -> np.ndarray:
@@ -81,67 +86,20 @@ def _channels_first(images: np.ndarray, origin: str) -> np.ndarray:
     )
 
 
-def _label_names(labels: np.ndarray, count: int, origin: str) -> list[str]:
-    if labels.shape not in ((count,), (count, 1)):
-        raise UserError(f"{origin}: {count} images have labels of shape {labels.shape}; give one label for each")
-    if labels.dtype.kind == "f":
-        if not np.isfinite(labels).all() or (labels % 1).any():
-            raise UserError(f"{origin}: some labels are not whole numbers; give integers or names")
-        labels = labels.astype(np.int64)
-    return [unicodedata.normalize("NFC", name) for name in labels.ravel().astype(str).tolist()]
+def _read_arrays(splits: list[np.ndarray], size: int, stated: Stated, origin: str) -> list[np.ndarray]:
+    try:
+        ranges = pixels.ranges(list(map(Span.of, splits)), stated.pixel_range, origin)
+    except ValueError as error:
+        raise UserError(f"{origin}: {error}; remove those images") from None
+    splits = [pixels.to_bytes(images, ranges[images.dtype.name]) for images in splits]
+    if all(images.shape[1:] in ((1, size, size), (3, size, size)) for images in splits):
+        return splits
+    scaled = pictures.read(list(map(_as_pictures, splits)), size, stated._replace(pixel_range=(0, 255)), origin)
+    return [
+        np.ascontiguousarray(new[:, :1]) if old.shape[1] == 1 else new for old, new in zip(splits, scaled, strict=True)
+    ]
 
 
-def _chunks(images: np.ndarray) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, len(images), _CHUNK))
-
-
-def _checked_range(splits: list[np.ndarray], stated: Range | None, origin: str) -> Range:
-    spans = [(float(images.min()), float(images.max())) for images in splits]
-    if not np.isfinite(spans).all():
-        raise UserError(f"{origin}: some pixels are NaN or infinite; remove those images")
-    described = " and ".join(f"[{low:g}, {high:g}]" for low, high in spans)
-    if stated:
-        if any(low < stated[0] or high > stated[1] for low, high in spans):
-            raise UserError(f"{origin}: pixels span {described}, outside the pixel_range {list(stated)}")
-        return stated
-    evident = {_evident_range(images, *span) for images, span in zip(splits, spans, strict=True)}
-    if len(evident) == 1 and (only := evident.pop()):
-        return only
-    raise UserError(f"{origin}: pixels span {described}, so their range is unclear; set pixel_range: [black, white]")
-
-
-def _evident_range(images: np.ndarray, low: float, high: float) -> Range | None:
-    """A usual range that the pixels fill well enough to rule out the others."""
-    if images.dtype == np.uint8 and high > 1:
-        return (0, 255)
-    if low >= 0 and 0.75 <= high <= 1:
-        return (0, 1)
-    if -1 <= low <= -0.75 and 0.75 <= high <= 1:
-        return (-1, 1)
-    if low >= 0 and 191 <= high <= 255 and not any((images[rows] % 1).any() for rows in _chunks(images)):
-        return (0, 255)
-    if images.dtype == np.uint16 and high >= 0.75 * 65535:
-        return (0, 65535)
-    return None
-
-
-def _to_bytes(images: np.ndarray, pixel_range: Range) -> np.ndarray:
-    black, white = pixel_range
-    if images.dtype == np.uint8 and pixel_range == (0, 255):
-        return np.ascontiguousarray(images)
-    result = np.empty(images.shape, np.uint8)
-    for rows in _chunks(images):
-        result[rows] = np.rint((images[rows].astype(np.float32) - black) * (255 / (white - black)))
-    return result
-
-
-def _scaled(images: np.ndarray, size: int) -> np.ndarray:
-    if images.shape[1:] in ((1, size, size), (3, size, size)):
-        return images
-
-    def convert(row: int) -> np.ndarray:
-        image = images[row]
-        return pictures.square(Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)), size)
-
-    scaled = pictures.stack(range(len(images)), size, convert)
-    return np.ascontiguousarray(scaled[:, :1]) if images.shape[1] == 1 else scaled
+def _as_pictures(images: np.ndarray) -> Pictures:
+    channels_last = images[:, 0] if images.shape[1] == 1 else images.transpose(0, 2, 3, 1)
+    return Pictures(range(len(images)), lambda row: Image.fromarray(channels_last[row]))

@@ -3,23 +3,18 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from clgen_bench.config.settings import Protocol
+from clgen_bench.data.pixels import chunks
 from clgen_bench.errors import UserError
-from clgen_bench.files import cache_path, lock_for, replacing
 
 MAX_BYTES = 16 * 2**30
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
-_READING = 2
-"""Raised whenever files come to be read differently, so that nothing decoded the old way is used."""
 
 
 @dataclass(frozen=True)
@@ -108,35 +103,9 @@ def require_within_limit(size: int, origin: object) -> None:
         )
 
 
-def cached(key: object, files: list[Path], decode: Callable[[], Dataset]) -> Dataset:
-    """`decode()`, done again only when one of `files` has come, gone or changed."""
-    stats = ((file, file.stat()) for file in files)
-    stamp = _digest(
-        [_READING, *((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats)]
-    )
-    path = cache_path("decoded", f"{_digest(key)}.npz")
-    with lock_for(path):
-        try:
-            with np.load(path) as saved:
-                if saved["stamp"] == stamp:
-                    train, test = Split(saved["x_train"], saved["y_train"]), Split(saved["x_test"], saved["y_test"])
-                    return Dataset(tuple(saved["classes"].tolist()), train, test, bool(saved["held_out"]))
-        except (FileNotFoundError, BadZipFile, EOFError, ValueError):
-            pass  # absent or damaged, and the originals are at hand
-        data = decode()
-        with replacing(path) as file:
-            np.savez(
-                file,
-                stamp=stamp,
-                classes=data.classes,
-                held_out=data.held_out,
-                x_train=data.train.images,
-                y_train=data.train.labels,
-                x_test=data.test.images,
-                y_test=data.test.labels,
-            )
-        return data
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+def without_spare_channels(splits: list[Split]) -> list[Split]:
+    """One channel if no image has any colour, however the images were saved."""
+    parts = (split.images[rows] for split in splits for rows in chunks(split.images))
+    if any((part != part[:, :1]).any() for part in parts):
+        return splits
+    return [Split(np.ascontiguousarray(split.images[:, :1]), split.labels) for split in splits]

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, field_validator, model_validator
 
 from clgen_bench.config.parsing import Model, merge, read_yaml, validate
 from clgen_bench.config.settings import PROFILES, ClassOrder
 from clgen_bench.data import arrays, imagenet
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.folder import read_folder
+from clgen_bench.data.npz import read_npz
+from clgen_bench.data.pixels import Background, Stated
 from clgen_bench.data.published import PUBLISHED
 from clgen_bench.errors import UserError, unknown
 
@@ -24,7 +26,12 @@ Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(val
 class Source(Model):
     kind: Literal["image-folder", "npz", "arrays", "fashion-mnist", "mnist", "svhn", "cifar10", "cifar100", "imagenet"]
     path: Text | None = None
+    train: Text | list[Text] | None = None
+    """A folder within `path`, or the names of an .npz file's images and labels."""
+    test: Text | list[Text] | None = None
     pixel_range: tuple[float, float] | None = None
+    background: Background | None = None
+    """What transparent images are laid on."""
     synsets: list[imagenet.Synset] | None = None
 
     @model_validator(mode="after")
@@ -32,9 +39,23 @@ class Source(Model):
         needed = {"image-folder": "path", "npz": "path", "imagenet": "synsets"}.get(self.kind)
         if needed and not getattr(self, needed):
             raise UserError(f"a dataset of kind {self.kind} needs dataset.{needed}")
-        if self.pixel_range and (self.kind not in ("npz", "arrays") or self.pixel_range[0] >= self.pixel_range[1]):
-            raise UserError("pixel_range is for arrays and .npz files, and gives black and then white, as in [0, 1]")
+        if self.pixels != Stated() and self.kind not in ("image-folder", "npz", "arrays"):
+            raise UserError(f"dataset.pixel_range and dataset.background are for your own images, not for {self.kind}")
+        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
+            raise UserError("pixel_range gives black and then white, as in [0, 1]")
+        for split in (self.train, self.test):
+            is_folder = self.kind == "image-folder" and isinstance(split, str) and split
+            is_pair = self.kind == "npz" and isinstance(split, list) and len(split) == 2
+            if split is not None and not is_folder and not is_pair:
+                raise UserError(
+                    "dataset.train and dataset.test each name one folder of an image-folder, "
+                    "or two arrays of an npz, as in [x_val, y_val]"
+                )
         return self
+
+    @property
+    def pixels(self) -> Stated:
+        return Stated(self.pixel_range, self.background)
 
 
 class Definition(Model):
@@ -48,6 +69,17 @@ class Definition(Model):
     _file: Path | None = PrivateAttr(None)
     _built_in: bool = PrivateAttr(False)
     _loaded: dict[Path | None, Dataset] = PrivateAttr(default_factory=dict)
+
+    @field_validator("profiles")
+    @classmethod
+    def _selectable(cls, profiles: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """Any new name makes a profile, so these would be ignored where they were meant to change another."""
+        for name in profiles:
+            meant = name.partition("/")[0].strip()
+            meant = meant.lower() if any(meant.lower() in built_in for built_in in PROFILES.values()) else meant
+            if name != meant:
+                raise ValueError(f"{name!r} would be a new profile, and leave {meant!r} as it is; write {meant!r}")
+        return profiles
 
     @classmethod
     def read(cls, path: Path, built_in: bool = False) -> Definition:
@@ -108,10 +140,9 @@ class Definition(Model):
     def _read(self, data_dir: Path | None) -> Dataset:
         source, base = self.dataset, self._file.parent if self._file else Path()
         path = (base / Path(source.path or "").expanduser()).resolve()
-        if source.kind == "image-folder":
-            return read_folder(path, self.image_size)
-        if source.kind == "npz":
-            return arrays.read_npz(path, self.image_size, source.pixel_range)
+        if source.kind in ("image-folder", "npz"):
+            read: Any = read_folder if source.kind == "image-folder" else read_npz
+            return read(path, self.image_size, source.pixels, source.train, source.test)
         folder = data_dir or (path if source.path else None)
         if source.kind == "imagenet":
             return imagenet.read_imagenet(folder, source.synsets or [])
@@ -142,12 +173,13 @@ def define_benchmark(
     classes_per_experience: int | Sequence[int],
     orders: Sequence[Sequence[str | int]] = (),
     pixel_range: tuple[float, float] | None = None,
+    background: Background | None = None,
 ) -> Definition:
     """A benchmark over data in memory: torch datasets of (image, label), or (images, labels) pairs of arrays."""
     fields = {"name": name, "image_size": image_size, "classes_per_experience": classes_per_experience}
-    source = {"kind": "arrays", "pixel_range": pixel_range}
+    source = {"kind": "arrays", "pixel_range": pixel_range, "background": background}
     definition = validate(Definition, fields | {"dataset": source, "orders": orders})
     pairs = [arrays.as_pair(data, image_size) for data in (train, test) if data is not None]
-    definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixel_range, name)
+    definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixels, name)
     definition._loaded[None].require_unseen_test_images(name)
     return definition

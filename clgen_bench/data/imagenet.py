@@ -11,9 +11,11 @@ import numpy as np
 from PIL import Image
 
 from clgen_bench.data import pictures
-from clgen_bench.data.dataset import Dataset, Split, cached
-from clgen_bench.data.folder import image_files
+from clgen_bench.data.dataset import Dataset, Split
+from clgen_bench.data.decoded import cached
 from clgen_bench.data.formats import unpickle
+from clgen_bench.data.layout import image_files
+from clgen_bench.data.pixels import Stated
 from clgen_bench.errors import UserError
 from clgen_bench.files import cache_path
 
@@ -46,7 +48,7 @@ def read_imagenet(data_dir: Path | None, synsets: Sequence[Synset]) -> Dataset:
     if _is_tree(root):
         listings = [[_synset_files(root / split, synset) for synset in synsets] for split in ("train", "val")]
         files = [file for listing in listings for files in listing for file in files]
-        return cached(key, files, lambda: Dataset.of(classes, *map(_read_tree, listings)))
+        return cached(key, files, lambda: Dataset.of(classes, *_read_tree(listings, root)))
     found = {name: path for name in _BATCHES if (path := _batch(root, name))}
     if missing := [name for name in _BATCHES if name not in found]:
         raise UserError(f"{root} lacks {missing[0]}. {HOW_TO_GET}")
@@ -71,13 +73,13 @@ def _synset_files(split: Path, synset: Synset) -> list[Path]:
     return image_files(split / synset.wordnet_id)
 
 
-def _read_tree(listing: list[list[Path]]) -> Split:
-    def squash(picture: Image.Image) -> np.ndarray:  # ImageNet64 scales the whole picture, with a box filter
-        return np.asarray(pictures.to_rgb(picture).resize((SIZE, SIZE), Image.Resampling.BOX)).transpose(2, 0, 1)
+def _read_tree(listings: list[list[list[Path]]], root: Path) -> list[Split]:
+    def squash(picture: Image.Image, size: int) -> Image.Image:  # ImageNet64 scales the whole picture, by a box filter
+        return picture.resize((size, size), Image.Resampling.BOX)
 
-    files = [file for files in listing for file in files]
-    labels = np.repeat(np.arange(len(listing)), [len(files) for files in listing])
-    return Split(pictures.stack(files, SIZE, partial(pictures.decode, convert=squash)), labels)
+    splits = [pictures.Pictures.in_files([file for files in listing for file in files]) for listing in listings]
+    labels = [np.arange(len(listing)).repeat([len(files) for files in listing]) for listing in listings]
+    return list(map(Split, pictures.read(splits, SIZE, Stated((0, 255), "white"), root, squash), labels))
 
 
 def _read_batches(paths: list[Path], synsets: Sequence[Synset]) -> Split:

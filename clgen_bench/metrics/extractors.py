@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.settings import FidSettings
 from clgen_bench.errors import UserError, unknown
-from clgen_bench.files import cache_path, lock_for, safe_name, write
+from clgen_bench.files import cache_path, read_or_make, safe_name
 
 _TIMM = {"resnet18": ("resnet18.a1_in1k", 64), "inception-tv": ("inception_v3.tv_in1k", None)}
 _CPU_BATCH_PIXELS = 2**19
@@ -56,13 +56,12 @@ class Extractor:
         digest = hashlib.sha256(json.dumps([self.definition, self.device.type, images.shape]).encode())
         digest.update(images.cpu().contiguous().numpy().data)
         path = cache_path("features", safe_name(self.definition["extractor"]), f"{digest.hexdigest()[:32]}.safetensors")
-        with lock_for(path):
-            try:
-                return safetensors.torch.load(path.read_bytes())["features"]
-            except (FileNotFoundError, safetensors.SafetensorError):
-                features = self(images)
-                write(path, safetensors.torch.save({"features": features}))
-                return features
+        return read_or_make(
+            path,
+            read=lambda file: safetensors.torch.load(file.read())["features"],
+            make=lambda: self(images),
+            save=lambda file, features: file.write(safetensors.torch.save({"features": features})),
+        )
 
 
 Loaded = tuple[nn.Module, Callable[[Tensor], Tensor], int]

@@ -28,6 +28,9 @@ def test_yaml_as_people_type_it(tmp_path, encode):
     [
         ("classes_per_experience: 2\nimage_size: 64\n", "line 5: the key 'image_size' is given twice"),
         ("classes_per_experiance: 2\n", "unknown key 'classes_per_experiance'; did you mean 'classes_per_experience'"),
+        ("classes_per_experience: 2\nprofiles: {Fast: {lr: 1}}\n", "'Fast' would be a new profile.*write 'fast'"),
+        ("classes_per_experience: 2\nprofiles: {fast/32: {lr: 1}}\n", "'fast/32' would be a new.*write 'fast'"),
+        ("classes_per_experience:\n", "classes_per_experience has no value"),
         ("", "classes_per_experience is missing"),
         ("classes_per_experience: 0\n", "classes_per_experience=0 is not valid"),
         ("classes_per_experience: [2\n", "b.yaml, line"),
@@ -68,3 +71,19 @@ def test_each_built_in_benchmark_is_named_as_its_file():
         definition = find_benchmark(name)
         assert definition.name == name
         assert all(len(set(order)) == len(order) == len(definition.orders[0]) for order in definition.orders)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "message"),
+    [
+        ("{kind: npz, path: a.npz, test: x_val}", "two arrays of an npz"),
+        ("{kind: image-folder, path: a, test: [a, b]}", "name one folder"),
+        ("{kind: mnist, train: a}", "name one folder"),
+        ("{kind: mnist, background: black}", "not for mnist"),
+        ("{kind: image-folder, path: a, pixel_range: [1, 0]}", "black and then white"),
+    ],
+)
+def test_a_key_that_the_dataset_would_ignore_is_refused(tmp_path, dataset, message):
+    (tmp_path / "b.yaml").write_text(f"dataset: {dataset}\nimage_size: 28\nclasses_per_experience: 2\n")
+    with pytest.raises(UserError, match=message):
+        find_benchmark(tmp_path / "b.yaml")

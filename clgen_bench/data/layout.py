@@ -1,0 +1,112 @@
+"""Which folders of a tree are its splits, and which of their files are images."""
+
+import unicodedata
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+
+from clgen_bench.data.split_names import SplitName
+from clgen_bench.errors import UserError
+
+# Any other file must decode: skipping one that we merely cannot read would lose data unseen.
+_STRAY_NAMES = {"__macosx", "__pycache__", "@eadir", "icon\r"}
+_STRAY_SUFFIXES = {".db", ".ini", ".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml", ".xmp", ".py", ".ipynb"}
+
+HOW_TO_STATE = (
+    "under dataset, name the folders with train: FOLDER and test: FOLDER. With train alone a fifth is held out, "
+    "and 'train: .' makes each folder a class"
+)
+
+
+def entries(folder: Path) -> list[Path]:
+    found = [
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith(".")
+        and entry.name.lower() not in _STRAY_NAMES
+        and (entry.suffix.lower() not in _STRAY_SUFFIXES or entry.is_dir())
+    ]
+    # macOS stores accents decomposed.
+    return sorted(found, key=lambda entry: (unicodedata.normalize("NFC", entry.stem), entry.suffix))
+
+
+def image_files(folder: Path) -> list[Path]:
+    files = []
+    for entry in entries(folder):
+        if entry.is_file():
+            files.append(entry)
+        elif entry.is_dir():
+            files += image_files(entry)
+        else:
+            raise UserError(f"{entry} is a broken link or no ordinary file; mend or remove it")
+    return files
+
+
+def split_folders(root: Path, train: str | None, test: str | None) -> list[Path]:
+    """The folder of the training classes, then that of the test classes if there is one."""
+    if train is None and test is None:
+        folders = _evident_splits(root)
+    else:
+        folders = [root / train if train else _only("train", _subfolders(root), root), *([root / test] if test else [])]
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"there is no folder {folder}; dataset.train and dataset.test are relative to dataset.path")
+    if len(folders) == 2 and folders[1].resolve().is_relative_to(folders[0].resolve()):
+        raise UserError(f"the test folder {folders[1]} lies within the training folder {folders[0]}; keep them apart")
+    return list(map(_unwrapped, folders))
+
+
+def _evident_splits(root: Path) -> list[Path]:
+    folders = _subfolders(root)
+    if not _are_splits(folders):
+        return _evident_splits(inner) if (inner := _wrapped_in(root)) else [root]
+    train = _only("train", folders, root)
+    if _named("test", folders):
+        return [train, _only("test", folders, root)]
+    others = [folder for folder in folders if folder != train and image_files(folder)]
+    if len(others) > 1 or others != _named("validation", others):
+        raise _unclear(root, folders)
+    return [train, *others]
+
+
+def _are_splits(folders: list[Path]) -> bool:
+    """By their names, or because the same classes recur. A "train" that holds only images is a class of vehicles."""
+    insides = {folder: {inner.name for inner in _subfolders(_unwrapped(folder))} for folder in folders}
+    names = [SplitName.of(folder.name) for folder in folders]
+    recurring = Counter(name for inside in insides.values() for name in inside)
+    shared = [{name for name in inside if recurring[name] > 1} for inside in insides.values()]
+    return (
+        any(insides[folder] for folder in _named("train", folders) + _named("test", folders))
+        or any(name.split in ("test", "validation") and SplitName("train", name.rest) in names for name in names)
+        or any(len(one & other) > 1 for one, other in combinations(filter(None, shared), 2))
+    )
+
+
+def _only(split: str, folders: list[Path], root: Path) -> Path:
+    named = [folder for folder in folders if folder.name.lower() == split] or _named(split, folders)
+    if len(named) != 1:
+        raise _unclear(root, folders)
+    return named[0]
+
+
+def _unclear(root: Path, folders: list[Path]) -> UserError:
+    names = ", ".join(folder.name for folder in folders[:10])
+    return UserError(f"cannot tell which folders of {root} ({names}) are the splits; {HOW_TO_STATE}")
+
+
+def _named(split: str, folders: list[Path]) -> list[Path]:
+    return [folder for folder in folders if SplitName.of(folder.name).split == split]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [entry for entry in entries(folder) if entry.is_dir()]
+
+
+def _unwrapped(folder: Path) -> Path:
+    return _unwrapped(inner) if (inner := _wrapped_in(folder)) else folder
+
+
+def _wrapped_in(folder: Path) -> Path | None:
+    """The lone folder of folders that unpacking an archive leaves, as in training_set/training_set/."""
+    inside = entries(folder)
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() and _subfolders(inside[0]) else None

@@ -1,0 +1,102 @@
+"""Which pixel value is black and which is white: one rule for every source of images."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from clgen_bench.errors import UserError
+
+Range = tuple[float, float]
+Background = Literal["white", "black", "grey"]
+
+FULL_RANGES: dict[str, Range] = {"uint8": (0, 255), "uint16": (0, 65535)}
+FAINT = 32
+"""Bytes that differ by less than this show next to nothing."""
+_FILLED = 0.75
+_CHUNK = 1024
+
+
+class Stated(NamedTuple):
+    """What the benchmark says of its pixels. The rest is worked out from them."""
+
+    pixel_range: Range | None = None
+    background: Background | None = None
+
+
+class Span(NamedTuple):
+    """The values that some pixels take."""
+
+    dtype: str
+    low: float
+    high: float
+    whole: bool = True
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Span":
+        low, high = float(pixels.min()), float(pixels.max())
+        if not np.isfinite([low, high]).all():
+            raise ValueError("some pixels are NaN or infinite")
+        whole = pixels.dtype.kind != "f" or not any((pixels[rows] % 1).any() for rows in chunks(pixels))
+        return cls(pixels.dtype.name, low, high, whole)
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """One span for each type of pixel."""
+    totals: dict[str, Span] = {}
+    for span in spans:
+        _, low, high, whole = totals.get(span.dtype, span)
+        totals[span.dtype] = Span(span.dtype, min(low, span.low), max(high, span.high), whole and span.whole)
+    return list(totals.values())
+
+
+def ranges(spans: Sequence[Span], stated: Range | None, origin: object) -> dict[str, Range]:
+    """Black and white for each type of pixel, given its span in each split."""
+    types = dict.fromkeys(span.dtype for span in spans)
+    return {dtype: _range([span for span in spans if span.dtype == dtype], stated, origin) for dtype in types}
+
+
+def _range(spans: list[Span], stated: Range | None, origin: object) -> Range:
+    described = f"{origin}: {spans[0].dtype} pixels span " + " and ".join(f"[{s.low:g}, {s.high:g}]" for s in spans)
+    # A wider range than bytes can hold is meant for the deeper images beside them.
+    if stated and not (spans[0].dtype == "uint8" and stated[1] > 255):
+        if any(span.low < stated[0] or span.high > stated[1] for span in spans):
+            raise UserError(f"{described}, outside the pixel_range {list(stated)}")
+        return stated
+    evident = set(map(_evident_range, spans))
+    if len(evident) == 1 and (only := evident.pop()):
+        return only
+    if stated:
+        raise UserError(
+            f"{described}, far from the pixel_range {list(stated)}. Of 16-bit colour files only the top 8 bits "
+            "can be read; save such images in an .npz file"
+        )
+    raise UserError(f"{described}, so their range is unclear; set pixel_range: [black, white] under dataset")
+
+
+def _evident_range(span: Span) -> Range | None:
+    """A usual range that the pixels fill well enough to rule out the others."""
+    dtype, low, high, whole = span
+    if (dtype == "uint8" and high >= FAINT) or (dtype == "uint16" and high >= 2**15):
+        return FULL_RANGES[dtype]
+    if -1 <= low <= -_FILLED and _FILLED <= high <= 1:
+        return (-1, 1)
+    if low >= 0 and _FILLED <= high <= 1:
+        return (0, 1)
+    whites = [2**bits - 1 for bits in (8, 10, 12, 14, 16)] if whole and low >= 0 else []
+    return next(((0, white) for white in whites if int(_FILLED * white) <= high <= white), None)
+
+
+def to_bytes(pixels: np.ndarray, pixel_range: Range) -> np.ndarray:
+    black, white = pixel_range
+    if pixels.dtype == np.uint8 and pixel_range == (0, 255):
+        return np.ascontiguousarray(pixels)
+    result = np.empty(pixels.shape, np.uint8)
+    for rows in chunks(pixels):
+        result[rows] = np.rint((pixels[rows].astype(np.float32) - black) * (255 / (white - black)))
+    return result
+
+
+def chunks(array: np.ndarray) -> Iterator[slice]:
+    """Rows few enough that a copy of them costs no memory to speak of."""
+    return (slice(start, start + _CHUNK) for start in range(0, len(array), _CHUNK))
