@@ -43,7 +43,9 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{origin}{line}: {error.problem}") from None
+        pasted = error.problem_mark and "\xa0" in (error.problem_mark.buffer or "")
+        hint = "; replace the no-break spaces in it with plain ones" if pasted else ""
+        raise UserError(f"{origin}{line}: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise UserError(f"{origin} is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
@@ -72,14 +73,19 @@ def _evident_splits(root: Path) -> list[Path]:
 def _are_splits(folders: list[Path]) -> bool:
     """By their names, or because the same classes recur. A "train" that holds only images is a class of vehicles."""
     insides = {folder: {inner.name for inner in _subfolders(_unwrapped(folder))} for folder in folders}
-    names = [SplitName.of(folder.name) for folder in folders]
     recurring = Counter(name for inside in insides.values() for name in inside)
     shared = [{name for name in inside if recurring[name] > 1} for inside in insides.values()]
     return (
         any(insides[folder] for folder in _named("train", folders) + _named("test", folders))
-        or any(name.split in ("test", "validation") and SplitName("train", name.rest) in names for name in names)
+        or any(map(_has_pair, [[folder.name for folder in folders], *insides.values()]))
         or any(len(one & other) > 1 for one, other in combinations(filter(None, shared), 2))
     )
+
+
+def _has_pair(names: Iterable[str]) -> bool:
+    """Two names that differ only in their split, as seg_train and seg_test do and bullet_train and test_tube do not."""
+    parsed = set(map(SplitName.of, names))
+    return any(split in ("test", "validation") and ("train", rest) in parsed for split, rest in parsed)
 
 
 def _only(split: str, folders: list[Path], root: Path) -> Path:

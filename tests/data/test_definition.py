@@ -31,6 +31,7 @@ def test_yaml_as_people_type_it(tmp_path, encode):
         ("classes_per_experience: 2\nprofiles: {Fast: {lr: 1}}\n", "'Fast' would be a new profile.*write 'fast'"),
         ("classes_per_experience: 2\nprofiles: {fast/32: {lr: 1}}\n", "'fast/32' would be a new.*write 'fast'"),
         ("classes_per_experience:\n", "classes_per_experience has no value"),
+        ("classes_per_experience:\xa02\n", "replace the no-break spaces"),
         ("", "classes_per_experience is missing"),
         ("classes_per_experience: 0\n", "classes_per_experience=0 is not valid"),
         ("classes_per_experience: [2\n", "b.yaml, line"),

@@ -212,6 +212,7 @@ def test_splits_are_found_under_their_usual_names(tmp_path, splits):
         ("train val final", "", "cannot tell which folders"),
         ("train test_a test_b", "", "cannot tell which folders"),
         ("seg_train", "seg_pred/0", "cannot tell which folders"),
+        ("data/train data/test", "samples/0", "cannot tell which folders"),
         ("train", "car/0", "cannot tell which folders"),
         ("train val", "test/0", "test has no class folders.* test: FOLDER"),
         ("", "seg_train/0 seg_test/0", "seg_train has no class folders"),
