@@ -58,9 +58,11 @@ def split_folders(root: Path, train: str | None, test: str | None) -> list[Path]
 
 
 def _evident_splits(root: Path) -> list[Path]:
+    if (inner := _wrapped_in(root)) and not SplitName.of(inner.name).split:
+        return _evident_splits(inner)
     folders = _subfolders(root)
     if not _are_splits(folders):
-        return _evident_splits(inner) if (inner := _wrapped_in(root)) else [root]
+        return [root]
     train = _only("train", folders, root)
     if _named("test", folders):
         return [train, _only("test", folders, root)]
