@@ -13,18 +13,23 @@ from tempfile import TemporaryDirectory
 from clgen_bench.report.comparison import compare
 from clgen_bench.report.finding import find_runs
 from clgen_bench.report.formats import as_markdown
+from clgen_bench.report.layout import Layout
 from clgen_bench.report.reference import with_published
-from clgen_bench.report.table import lay_out
-from clgen_bench.report.writing import write_report
+from clgen_bench.report.table import tables_of
+from clgen_bench.report.view import views_of
+from clgen_bench.report.writing import make_report
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 REFERENCE = ROOT / "results/reference"
 TABLE = re.compile(r"(<!-- (full|brief) (.*?) -->\n).*?(?=<!-- end -->)", re.S)
-BRIEF_COLUMNS = ("Strategy", "Runs", "TA-ACC", "Final", "TA-FID", "Memory", "Published")
 FIGURES = {
     "introgan-plus introgan dgr": ["samples"],
-    "introgan-plus introgan mergan-jtr dgr icarl er subset joint": ["accuracy", "fid-resnet18", "classes-seen"],
+    "introgan-plus introgan mergan-jtr dgr icarl er subset joint": [
+        "accuracy",
+        "fid-resnet18",
+        "classes-seen",
+    ],
 }
 
 
@@ -38,15 +43,11 @@ def runs_in(patterns):
 
 
 def table_of(kind, patterns):
-    (comparison,) = compare(runs_in(patterns), {})
-    table = lay_out(comparison, None)
-    if kind == "full":
-        return as_markdown([table], {}).split("\n\n", 1)[1]
-    kept = [column for column, title in enumerate(table.header) if title.startswith(BRIEF_COLUMNS)]
-    table.header = [table.header[column] for column in kept]
-    table.sections = [[[row[column] for column in kept] for row in section] for section in table.sections]
-    table.notes = [(mark, text) for mark, text in table.notes if mark or text.startswith("Published")]
-    return as_markdown([table], {}).split("\n\n", 2)[2]
+    (view,) = views_of(compare(runs_in(patterns), {}), Layout())
+    brief = [column for column in view.columns if column.shown == "always" or column.score == "runs"]
+    (table,) = tables_of(view, view.columns if kind == "full" else brief)
+    # The page has a heading of its own, and before a brief table it states the conditions too.
+    return as_markdown([table], {}).split("\n\n", 1 if kind == "full" else 2)[-1]
 
 
 def with_fresh_tables(text):
@@ -56,7 +57,7 @@ def with_fresh_tables(text):
 def draw_figures():
     for strategies, names in FIGURES.items():
         with TemporaryDirectory() as out:
-            write_report([REFERENCE / "fmnist-2cls" / strategy for strategy in strategies.split()], Path(out))
+            make_report(*(REFERENCE / "fmnist-2cls" / strategy for strategy in strategies.split()), out=out)
             for name in names:
                 (figure,) = Path(out).glob(f"figures/fmnist-2cls-{name}*.png")
                 shutil.copy(figure, ROOT / f"docs/figures/{name}.png")

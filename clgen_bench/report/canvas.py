@@ -2,16 +2,17 @@
 
 import io
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+from rich.cells import cell_len
 
 _LEGEND_ROW = 0.145
 _LEGEND_HANDLE = 0.45
@@ -28,9 +29,13 @@ class Picture:
 
 def text_inches(texts: list[str], size: float = 7) -> float:
     font = FontProperties(size=size)
-    longest = sorted(texts, key=len)[-3:]
-    with warnings.catch_warnings(action="ignore"):
-        return max(text_to_path.get_text_width_height_descent(text, font, False)[0] for text in longest) / 72
+    longest = sorted(texts, key=cell_len)[-3:]
+    return max(text_to_path.get_text_width_height_descent(text, font, False)[0] for text in longest) / 72
+
+
+def _span(labels: list[float], columns: int) -> float:
+    """The width of a legend, whose labels Matplotlib divides among its columns in this way."""
+    return sum(max(column) for column in np.array_split(labels, columns))
 
 
 class Canvas:
@@ -48,9 +53,9 @@ class Canvas:
     ) -> None:
         left, bottom, right, top = margins
         legend = legend or {}
-        label_width = text_inches(list(legend)) + _LEGEND_HANDLE if legend else 0
-        width = max(width, label_width)
-        legend_columns = max(1, int(width // label_width)) if legend else 1
+        labels = [text_inches([label]) + _LEGEND_HANDLE for label in legend]
+        width = max([width, *labels])
+        legend_columns = max((count for count in range(1, len(labels) + 1) if _span(labels, count) <= width), default=1)
         foot += math.ceil(len(legend) / legend_columns) * _LEGEND_ROW + 0.05
         cell_width, cell_height = width / columns, bottom + panel_height + top
         height = math.ceil(panels / columns) * cell_height + foot

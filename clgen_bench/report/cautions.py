@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clgen_bench.report.comparison import Comparison, Entry
+from clgen_bench.report.comparison import REFERENCE_TAG, Comparison, Entry
 from clgen_bench.report.conditions import Conditions
 from clgen_bench.report.run import RELEASED, Run
 
@@ -34,6 +34,8 @@ def _on_orders(entry: Entry, comparison: Comparison) -> Iterator[str]:
 
 def _on_origin(entry: Entry) -> Iterator[str]:
     first = entry.runs[0]
+    if entry.reference and REFERENCE_TAG not in entry.title:
+        yield "Measured by the clgen-bench project under the same conditions."
     if first.record["imported"]:
         yield "Imported from other code's outputs, with no claim on budget or memory."
     elif first.code != RELEASED and not all(run.record["measured"] for run in entry.runs):

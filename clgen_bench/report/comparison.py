@@ -31,6 +31,16 @@ class Entry:
     with_fid: dict[str, list[Run]] = field(default_factory=dict)
     """For each FID definition, one run for each trial that has it."""
     scores: dict[Trial, dict[str, float | None]] = field(default_factory=dict)
+    new_name: str | None = None
+    """From the user's layout."""
+
+    @property
+    def title(self) -> str:
+        if self.new_name or not self.bound:
+            return self.new_name or self.label
+        # Methods with networks of their own beat joint, so it bounds nothing.
+        role = "all data, shared network" if self.strategy == "joint" else f"{self.bound} bound"
+        return f"{self.label} ({role})"
 
     @property
     def strategy(self) -> str:
@@ -91,9 +101,9 @@ class Comparison:
     def description(self) -> str:
         return self.conditions.describe(self.test_set)
 
-    @property
-    def has_published(self) -> bool:
-        return any(entry.published for entry in self.entries)
+    @cached_property
+    def machines(self) -> list[str]:
+        return sorted({run.machine for run in self.runs if run.machine})
 
     @cached_property
     def fid_definitions(self) -> dict[str, dict[str, Any]]:
@@ -138,6 +148,10 @@ def own_settings(run: Run) -> dict[str, Any]:
     return flatten({key: value for key, value in run.config.items() if key not in (*IDENTITY, *Protocol.model_fields)})
 
 
+def as_typed(value: object) -> str:
+    return "null" if value is None else str(value)
+
+
 def _what_ran(run: Run) -> Hashable:
     return run.code, run.record["imported"], json.dumps(own_settings(run), sort_keys=True)
 
@@ -157,7 +171,7 @@ def _labels(examples: list[Run]) -> list[str]:
 
     def label(run: Run, values: dict[str, Any], also: set[str]) -> str:
         named = (run.record["changed"].keys() - (set(BUDGET) - differing)) | also
-        parts = [f"{key}={'null' if value is None else value}" for key, value in values.items() if key in named]
+        parts = [f"{key}={as_typed(value)}" for key, value in values.items() if key in named]
         if name_code and run.code != RELEASED:
             parts.append("imported" if run.code == "imported" else f"code={run.code.removeprefix('unknown-')[:6]}")
         return f"{strategy} ({', '.join(parts)})" if parts else strategy

@@ -61,4 +61,4 @@ class ScoredImages(NamedTuple):
 
 def on_built_in_benchmark(run: Run) -> bool:
     file = files("clgen_benchmarks") / f"{run.config['benchmark']}.yaml"
-    return not run.record["benchmark_file"] and file.is_file()
+    return not run.record.get("benchmark_file") and file.is_file()

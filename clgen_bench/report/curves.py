@@ -1,97 +1,113 @@
-"""Figures that set all rows of a table side by side."""
+"""Figures that set the rows of a table side by side."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import accumulate
-from typing import Any
+from statistics import fmean
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from clgen_bench.report.canvas import Canvas, Picture
-from clgen_bench.report.comparison import Comparison, Entry
-from clgen_bench.report.estimates import Estimate
-from clgen_bench.report.run import Run, Trial
-from clgen_bench.report.style import COLUMN
+from clgen_bench.report.columns import Column
+from clgen_bench.report.comparison import Entry, grouped
+from clgen_bench.report.lines import Curve, Points, draw_curves, fit_vertically, log_scale_if_wide
+from clgen_bench.report.run import Run
+from clgen_bench.report.style import COLUMN, PAGE, Style, Styles
+from clgen_bench.report.view import View
 from clgen_bench.store.rows import Row, task_fids
 
-Styles = dict[str, dict[str, Any]]
-Curves = dict[int, tuple[list[float], list[float]]]
-"""For each task: the experiences done, and the mean value then."""
+Curves = dict[Entry, Curve]
 
 _MOST_TASKS = 10
+_ACCURACY = "accuracy (%)"
+_MARGINS = (0.6, 0.36, 0.08, 0.16)
+_BANDS = " Bands are 95% intervals, as in the table."
 
 
-def curve_figures(comparison: Comparison, styles: Styles) -> Iterator[Picture]:
-    entries, seen = comparison.entries, list(accumulate(comparison.conditions.sizes))
-    styles = {entry.label: styles[entry.label] for entry in entries}
-    accuracy = {
-        entry.label: _mean_curves(entry.runs, _accuracy_rows) for entry in entries if entry.runs[0].rows["accuracy"]
-    }
-    caption = "Accuracy on each task (all classes up to that experience) through training."
-    if accuracy:
-        yield _stacked(accuracy, styles, seen, "accuracy (%)", markers=False).picture("accuracy", caption)
-    for variant in comparison.fid_definitions:
-        name, drawing = f"FID[{comparison.fid_name(variant)}]", [each for each in entries if variant in each.with_fid]
-        fids = {entry.label: _mean_curves(entry.with_fid[variant], _fid_rows(variant)) for entry in drawing}
+def curve_figures(view: View, styles: Styles) -> Iterator[Picture]:
+    seen = list(accumulate(view.comparison.conditions.sizes))
+    if final := _curves(view, None, lambda run: _at_own_ends(run, seen)):
+        caption = "Accuracy on each task (all classes up to that experience) through training."
+        canvas = _by_task(view, None, lambda run: run.rows["accuracy"], styles, _ACCURACY)
+        yield canvas.picture("accuracy", caption + _BANDS)
+        caption = "Accuracy on all classes seen, at the end of each experience."
+        yield _against_classes(final, styles, seen, _ACCURACY).picture("classes-seen", caption + _BANDS)
+    for variant in dict.fromkeys(variant for entry in view.drawn for variant in entry.with_fid):
+        name = f"FID[{view.comparison.fid_name(variant)}]"
         caption = f"{name} of each task at the end of each experience; lower is better."
-        yield _stacked(fids, styles, seen, name, markers=True).picture(f"fid-{variant}", caption)
-    if accuracy:
-        yield _against_classes(accuracy, styles, seen)
-    if costed := [entry for entry in entries if entry.values("ta_acc") and entry.values("state_bytes")]:
-        yield _against_cost(costed, {entry.label: styles[entry.label] for entry in costed})
-    if names := list(dict.fromkeys(row.variant or "" for run in comparison.runs for row in run.rows["logged"])):
-        yield _training(entries, names, styles)
+        canvas = _by_task(view, variant, partial(_task_fids, variant), styles, name)
+        yield canvas.picture(f"fid-{variant}", caption + _BANDS)
+    for column in view.columns:
+        if column.curve and (curves := _curves(view, column.variant, partial(_means_at_ends, column, seen))):
+            name = "-".join(filter(None, (column.curve, column.variant)))
+            caption = f"{column.title} at the end of each experience."
+            yield _against_classes(curves, styles, seen, column.title).picture(name, caption + _BANDS)
+    yield from _against_cost(view, styles)
+    yield from _training(view, styles)
 
 
-def _training(entries: list[Entry], names: list[str], styles: Styles) -> Picture:
-    logging = [entry for entry in entries if any(run.rows["logged"] for run in entry.runs)]
-    legend = {entry.label: styles[entry.label] for entry in logging}
-    canvas = Canvas(COLUMN, len(names), 1, 0.62, (0.46, 0.2, 0.08, 0.15), legend, foot=0.15)
-    for axes, name in zip(canvas.axes, names, strict=True):
-        for entry in logging:
-            curves = _mean_curves(entry.runs, lambda run: [row for row in run.rows["logged"] if row.variant == name])  # noqa: B023
-            for curve in curves.values():
-                axes.plot(*curve, **styles[entry.label], markevery=[-1])
-        axes.set_title(name, loc="left", y=1, pad=3)
-    canvas.axes[-1].set_xlabel("experiences trained")
-    return canvas.picture("training", "The losses and other values that each strategy logged.")
+def _curves(view: View, variant: str | None, points_of: Callable[[Run], Points]) -> Curves:
+    runs = {entry: entry.with_fid.get(variant, []) if variant else entry.runs for entry in view.drawn}
+    return {entry: curve for entry in view.drawn if (curve := Curve.of(runs[entry], points_of))}
 
 
-def _accuracy_rows(run: Run) -> list[Row]:
-    return run.rows["accuracy"]
+def _task_fids(variant: str, run: Run) -> list[Row]:
+    return task_fids(row for row in run.rows["fid"] if row.variant == variant)
 
 
-def _fid_rows(variant: str) -> Callable[[Run], list[Row]]:
-    return lambda run: task_fids(row for row in run.rows["fid"] if row.variant == variant)
+def _in_time(run: Run, rows: Iterable[Row]) -> Points:
+    return ((run.progress[row.experience, row.iteration], row.value) for row in rows)
 
 
-def _mean_curves(runs: Iterable[Run], rows_of: Callable[[Run], list[Row]]) -> Curves:
-    """Runs can differ in their steps, so a measurement is placed by its number within its experience."""
-    values: dict[int, dict[float, dict[Trial, float]]] = defaultdict(lambda: defaultdict(dict))
-    for run in runs:
-        parts = defaultdict(list)
-        for row in rows_of(run):
-            parts[row.task or 0, row.experience].append(row.value)
-        for (task, experience), part in parts.items():
-            for number, value in enumerate(part, 1):
-                values[task][experience - 1 + number / len(part)][run.trial] = value
-    return {
-        task: (sorted(at), [each.mean for x in sorted(at) if (each := Estimate.of(at[x]))])
-        for task, at in values.items()
-    }
+def _at_own_ends(run: Run, seen: list[int]) -> Points:
+    return {seen[row.experience - 1]: row.value for row in run.rows["accuracy"] if row.task == row.experience}.items()
 
 
-def _stacked(curves: dict[str, Curves], styles: Styles, seen: list[int], quantity: str, markers: bool) -> Canvas:
+def _means_at_ends(column: Column, seen: list[int], run: Run) -> Points:
+    rows = (row for row in run.rows[column.curve or ""] if row.variant == column.variant)
+    by_experience = grouped(rows, lambda row: row.experience)
+    return ((seen[number - 1], fmean(row.value for row in own) / column.unit) for number, own in by_experience.items())
+
+
+def _ceiling(quantity: str) -> float:
+    """An interval can reach past 100%, but the axis should not."""
+    return 100 if quantity.endswith("(%)") else math.inf
+
+
+def _legend(panels: Iterable[Curves], styles: Styles) -> dict[str, Style]:
+    drawn = {entry for curves in panels for entry in curves}
+    return {entry.title: style for entry, style in styles.items() if entry in drawn}
+
+
+def _panels(
+    view: View, variant: str | None, rows_of: Callable[[Run], list[Row]], panel_of: Callable[[Row], str | None]
+) -> dict[str, Curves]:
+    """Curves through training, by the title of their panel. A row without a title is not drawn."""
+    panels: dict[str, Curves] = defaultdict(dict)
+    for entry in view.drawn:
+        runs = entry.with_fid.get(variant, []) if variant else entry.runs
+        rows = {run.trial: grouped(rows_of(run), panel_of) for run in runs}
+        for title in filter(None, dict.fromkeys(title for own in rows.values() for title in own)):
+            if curve := Curve.of(runs, lambda run: _in_time(run, rows[run.trial].get(title, []))):  # noqa: B023
+                panels[title][entry] = curve
+    return panels
+
+
+def _by_task(
+    view: View, variant: str | None, rows_of: Callable[[Run], list[Row]], styles: Styles, quantity: str
+) -> Canvas:
+    seen = list(accumulate(view.comparison.conditions.sizes))
     tasks = sorted(set(np.linspace(1, len(seen), min(len(seen), _MOST_TASKS)).round().astype(int).tolist()))
-    legend = {label: styles[label] for label in curves}
-    canvas = Canvas(COLUMN, len(tasks), 1, 0.62, (0.46, 0.03, 0.08, 0.15), legend, foot=0.32)
+    titles = {task: f"task {task}: {seen[task - 1]} classes" for task in tasks}
+    panels = _panels(view, variant, rows_of, lambda row: titles.get(row.task))
+    canvas = Canvas(COLUMN, len(tasks), 1, 0.62, (0.5, 0.03, 0.08, 0.15), _legend(panels.values(), styles), foot=0.32)
     for axes, task in zip(canvas.axes, tasks, strict=True):
-        for label, curve in curves.items():
-            ends = [index for index, x in enumerate(curve[task][0]) if markers or x % 1 == 0]
-            axes.plot(*curve[task], **styles[label], markevery=ends, clip_on=False)
-        axes.text(0, 1.05, f"task {task}: {seen[task - 1]} classes", transform=axes.transAxes)
-        axes.set(xlim=(0, len(seen)), xticks=[0, *tasks])
+        draw_curves(axes, panels[titles[task]], styles, _ceiling(quantity))
+        axes.text(0, 1.05, titles[task], transform=axes.transAxes)
+        axes.set(xticks=[0, *tasks] if len(tasks) == len(seen) else tasks, xlim=(0, 1.015 * len(seen)))
         axes.tick_params(labelbottom=task == tasks[-1])
         axes.yaxis.set_major_locator(MaxNLocator(3))
     canvas.axes[len(tasks) // 2].set_ylabel(quantity)
@@ -99,29 +115,46 @@ def _stacked(curves: dict[str, Curves], styles: Styles, seen: list[int], quantit
     return canvas
 
 
-def _against_classes(accuracy: dict[str, Curves], styles: Styles, seen: list[int]) -> Picture:
-    canvas = Canvas(COLUMN, 1, 1, 1.8, (0.46, 0.36, 0.08, 0.08), styles)
-    (axes,) = canvas.axes
-    for label, curves in accuracy.items():
-        axes.plot(seen, [ys[xs.index(task)] for task, (xs, ys) in sorted(curves.items())], **styles[label])
-    axes.set(xlabel="classes seen", ylabel="accuracy (%)", xticks=seen[:: -(-len(seen) // _MOST_TASKS)])
-    return canvas.picture("classes-seen", "Accuracy on all classes seen, at the end of each experience.")
+def _against_classes(curves: Curves, styles: Styles, seen: list[int], quantity: str) -> Canvas:
+    canvas = Canvas(COLUMN, 1, 1, 1.8, _MARGINS, _legend([curves], styles))
+    draw_curves(canvas.axes[0], curves, styles, _ceiling(quantity))
+    canvas.axes[0].set(xlabel="classes seen", ylabel=quantity, xticks=seen[:: -math.ceil(len(seen) / _MOST_TASKS)])
+    return canvas
 
 
-def _against_cost(entries: list[Entry], styles: Styles) -> Picture:
-    points: Styles = {label: style | {"linestyle": "", "markersize": 4} for label, style in styles.items()}
-    canvas = Canvas(COLUMN, 2, 1, 1.3, (0.46, 0.36, 0.08, 0.08), points)
-    costs = (("train_seconds", 1, "training time (s)"), ("state_bytes", 2**20, "memory (MiB)"))
-    for axes, (score, unit, title) in zip(canvas.axes, costs, strict=True):
-        for entry in entries:
-            cost, accuracy = entry.estimate(score), entry.estimate("ta_acc")
-            if cost and accuracy:
-                axes.errorbar(cost.mean / unit, accuracy.mean, accuracy.margin, elinewidth=0.6, **points[entry.label])
-        axes.set(xlabel=title, ylabel="TA-ACC (%)")
-        low, high = axes.dataLim.intervalx
-        if low > 0 and high / low > 10:
-            axes.set_xscale("log")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axes.xaxis.set_minor_locator(NullLocator())
-    return canvas.picture("cost", "Accuracy against training time and against memory, with 95% intervals.")
+def _against_cost(view: View, styles: Styles) -> Iterator[Picture]:
+    costs = [column for column in view.columns if column.cost]
+    scores = [column for column in view.columns if not column.cost and not column.of_row]
+    if not scores:
+        return
+    panels = {cost: points for cost in costs if (points := _cost_points(view, cost, scores[0]))}
+    if not panels:
+        return
+    dots: Styles = {entry: style | {"linestyle": "", "markersize": 4} for entry, style in styles.items()}
+    canvas = Canvas(COLUMN, len(panels), 1, 1.3, _MARGINS, _legend(panels.values(), dots))
+    for axes, (cost, points) in zip(canvas.axes, panels.items(), strict=True):
+        for entry, point in points.items():
+            axes.errorbar(*point, elinewidth=0.6, **dots[entry])
+        fit_vertically(axes, points)
+        log_scale_if_wide(axes)
+        unfair = cost.timed and len(view.comparison.machines) > 1
+        axes.set(xlabel=cost.title + ", on unlike machines" * unfair, ylabel=scores[0].title)
+    yield canvas.picture("cost", f"{scores[0].title} against cost, with 95% intervals.")
+
+
+def _cost_points(view: View, cost: Column, score: Column) -> Curves:
+    spent = {entry: each.mean / cost.unit for entry in view.drawn if (each := entry.estimate(cost.key))}
+    points = {entry: Curve.through({x: entry.estimate(score.key)}, score.unit) for entry, x in spent.items()}
+    return {entry: point for entry, point in points.items() if point}
+
+
+def _training(view: View, styles: Styles) -> Iterator[Picture]:
+    if panels := _panels(view, None, lambda run: run.rows["logged"], lambda row: row.variant):
+        width, columns = (COLUMN, 1) if len(panels) < 4 else (PAGE, 3)
+        canvas = Canvas(width, len(panels), columns, 0.9, _MARGINS, _legend(panels.values(), styles))
+        for axes, (name, curves) in zip(canvas.axes, panels.items(), strict=True):
+            draw_curves(axes, curves, styles)
+            axes.text(0, 1.04, name, transform=axes.transAxes)
+            axes.set(xlabel="experiences trained", xlim=(0, 1.015 * len(view.comparison.conditions.sizes)))
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        yield canvas.picture("training", "The losses and other values that each strategy logged." + _BANDS)

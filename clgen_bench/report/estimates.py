@@ -13,6 +13,9 @@ from clgen_bench.report.run import Order, Trial
 K = TypeVar("K")
 Values = Mapping[Trial, float]
 
+LEVEL = 0.05
+"""Of the tests."""
+
 
 class Estimate(NamedTuple):
     mean: float

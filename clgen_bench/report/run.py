@@ -76,6 +76,27 @@ class Run:
         measured = self.record["measured"]
         return measured["steps"] if measured else [row.iteration for row in self.rows["state_bytes"]]
 
+    @cached_property
+    def progress(self) -> dict[tuple[int, int], float]:
+        """The experiences trained at each (experience, iteration) that was measured.
+
+        Runs can differ in their steps, so a measurement is placed by its number within its experience.
+        """
+        measured = defaultdict(set)
+        for metric in ("accuracy", "logged", "fid"):
+            for row in self.rows[metric]:
+                measured[row.experience].add(row.iteration)
+        return {
+            (experience, iteration): experience - 1 + number / len(iterations)
+            for experience, iterations in measured.items()
+            for number, iteration in enumerate(sorted(iterations), 1)
+        }
+
+    @property
+    def machine(self) -> str | None:
+        hardware, threads, precision = (self.record[key] for key in ("hardware", "threads", "precision"))
+        return hardware and f"{hardware} ({threads} thread{'s' * (threads != 1)}, {precision})"
+
     @property
     def measured(self) -> dict[str, int | None]:
         """What training took in all, and the size of the networks."""

@@ -1,11 +1,12 @@
-"""How figures look: sized for a paper's columns, and one colour for each strategy."""
+"""How figures look: sized for a paper's columns, with a colour of its own for each row."""
 
-import zlib
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from clgen_bench.report.comparison import Comparison, Entry
+from clgen_bench.report.comparison import Entry
+
+Style = dict[str, Any]
+Styles = dict[Entry, Style]
 
 COLUMN = 3.4
 PAGE = 7.0
@@ -17,6 +18,7 @@ RC: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "legend.frameon": False,
     "lines.linewidth": 1,
     "lines.markersize": 3,
@@ -27,52 +29,43 @@ RC: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name stays a $
 }
 
-# From the colour-blind-safe palettes of Okabe and Ito, and of Tol. Markers tell the closer ones apart.
-_FIXED = {
+# The first six follow the colour-blind-safe palettes of Okabe and Ito, and of Tol. Each later one is the farthest
+# in CIELAB from those before it, and from black and grey.
+_PALETTE = [
+    *("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#332288", "#E6B800"),
+    *("#555500", "#77BB22", "#FF3366", "#DD77FF", "#772222", "#FFAA88"),
+    *("#00CCEE", "#CC0088", "#0077FF", "#005555", "#BBBB66", "#553355"),
+]
+_USUAL = {
     "introgan": "#D55E00",
     "mergan-jtr": "#0072B2",
     "dgr": "#009E73",
-    "mergan-ra": "#56B4E9",
-    "esgr": "#E69F00",
-    "dgm": "#CC79A7",
-    "ddgr": "#332288",
-    "intronet": "#882255",
-    "icarl": "#117733",
-    "lwf": "#999933",
-    "subset": "#DDCC77",
-    "er": "#CC6677",
-    "derpp": "#AA4499",
-    "introgan-plus": "#EE3377",
-    "slda": "#88CCEE",
+    "introgan-plus": "#CC79A7",
     "joint": "#000000",
     "finetune": "#999999",
 }
-_SPARE = ("#997700", "#33BBEE", "#663333", "#CC3311", "#004488", "#DDAA33", "#225555", "#44AA99")
+"""So that the commonest rows look the same in all of a paper's figures."""
 _MARKERS = "osD^vP<X>"
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
-_BACKGROUND = {"alpha": 0.45, "linewidth": 0.6, "zorder": 1}
-"""For reference rows, among which a user's own curves would be lost."""
+_DASHES = ("-", "--", ":", "-.")
 
 
-def strategy_colours(comparisons: Iterable[Comparison]) -> dict[str, str]:
-    """A user's strategy gets a spare colour by its name, or the next one if that is taken."""
-    colours = dict(_FIXED)
-    for name in sorted({entry.strategy for each in comparisons for entry in each.entries} - _FIXED.keys()):
-        start = zlib.crc32(name.encode()) % len(_SPARE)
-        candidates = _SPARE[start:] + _SPARE[:start]
-        colours[name] = min(candidates, key=list(colours.values()).count)
-    return colours
+def line_styles(strategies: Sequence[str]) -> list[Style]:
+    """One for each line, by its strategy. Dashes tell lines apart once the colours run out."""
+    usual = {strategies.index(name): colour for name, colour in _USUAL.items() if name in strategies}
+    free = [colour for colour in _PALETTE if colour not in usual.values()]
+    others = [index for index in range(len(strategies)) if index not in usual]
+    looks = {index: (colour, "-") for index, colour in usual.items()}
+    for number, index in enumerate(others):
+        looks[index] = free[number % len(free)], _DASHES[number // len(free) % len(_DASHES)]
+    return [
+        {"color": colour, "linestyle": dashes, "marker": _MARKERS[index % len(_MARKERS)]}
+        for index, (colour, dashes) in sorted(looks.items())
+    ]
 
 
-def line_styles(entries: list[Entry], colours: dict[str, str]) -> dict[str, dict[str, Any]]:
-    """By label. Rows of one strategy share its colour, and differ in dashes and markers."""
-    styles, earlier = {}, Counter[str]()
-    for entry in sorted(entries, key=lambda entry: (len(entry.runs[0].record["changed"]), entry.label)):
-        variant = earlier[entry.strategy]
-        earlier[entry.strategy] += 1
-        styles[entry.label] = {
-            "color": colours[entry.strategy],
-            "linestyle": _DASHES[variant % len(_DASHES)],
-            "marker": _MARKERS[(list(colours).index(entry.strategy) + variant) % len(_MARKERS)],
-        } | (_BACKGROUND if entry.runs[0].reference else {})
-    return styles
+def row_styles(entries: list[Entry]) -> Styles:
+    """A user's own rows choose their colours first. The reference's are thin, and lie behind them."""
+    own_first = sorted(entries, key=lambda entry: entry.reference)
+    styles = dict(zip(own_first, line_styles([entry.strategy for entry in own_first]), strict=True))
+    behind = {"linewidth": 0.6, "markersize": 2.2, "zorder": 1.5}
+    return {entry: styles[entry] | (behind if entry.reference else {}) for entry in entries}

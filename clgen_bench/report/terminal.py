@@ -20,14 +20,8 @@ def _console() -> Console:
     return console
 
 
-def columns_that_fit(widths: Sequence[int]) -> list[list[int]]:
-    """Column numbers for as many tables as the terminal needs to break no number. Each begins with column 0."""
-    parts = [[0]]
-    for column in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[each] + 2 for each in [*parts[-1], column]) > _console().width:
-            parts.append([0])
-        parts[-1].append(column)
-    return parts
+def terminal_width() -> int:
+    return _console().width
 
 
 def print_table(header: Sequence[str], sections: Iterable[Iterable[Sequence[str | Text]]], title: str = "") -> None:

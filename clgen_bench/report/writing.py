@@ -1,84 +1,99 @@
 """Puts a report together and writes its files."""
 
 import base64
-import hashlib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 import matplotlib
 
-from clgen_bench.errors import UserError, unknown
+from clgen_bench.errors import UserError
 from clgen_bench.files import lock_for, safe_name, write
 from clgen_bench.report import formats
 from clgen_bench.report.canvas import Picture
-from clgen_bench.report.comparison import Comparison, compare
+from clgen_bench.report.comparison import compare
 from clgen_bench.report.curves import curve_figures
 from clgen_bench.report.finding import find_runs
+from clgen_bench.report.fonts import fonts_for
+from clgen_bench.report.latex import as_latex
+from clgen_bench.report.layout import Layout
 from clgen_bench.report.panels import class_figures
 from clgen_bench.report.reference import matching_reference, with_published
-from clgen_bench.report.style import RC, line_styles, strategy_colours
-from clgen_bench.report.table import lay_out
+from clgen_bench.report.style import RC, row_styles
+from clgen_bench.report.table import tables_of
+from clgen_bench.report.varied import comparable_views, setting_figures
+from clgen_bench.report.view import View, views_of
+
+Names = str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None]
 
 _MANIFEST = ".clgen-bench-report"
 """Lists the files of the last report, which alone the next one may replace."""
 
 
 def make_report(
-    *folders: str | Path, out: str | Path = "results/report", baseline: str | None = None, reference: bool = False
+    *folders: str | Path,
+    out: str | Path = "results/report",
+    baseline: str | None = None,
+    reference: bool | None = None,
+    rows: Names | None = None,
+    columns: Names | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+    layout: str | Path | None = None,
 ) -> Path:
     """What `clgen-bench report` does, with its flags as keywords. Returns the web page's path."""
-    write_report(list(map(Path, folders)), Path(out), baseline, reference)
+    if not folders:
+        raise UserError("name at least one folder with runs")
+    asked = Layout.read(
+        layout, baseline=baseline, reference=reference, rows=rows, columns=columns, caption=caption, label=label
+    )
+    write_report(list(map(Path, folders)), Path(out), asked)
     return Path(out, "index.html")
 
 
-def write_report(folders: Sequence[Path], out: Path, baseline: str | None = None, reference: bool = False) -> None:
+def write_report(folders: Sequence[Path], out: Path, layout: Layout | None = None) -> None:
+    layout = layout or Layout()
     runs, left_out = find_runs(folders)
     if not runs:
         why = "".join(f"; {path}: {reason}" for path, reason in list(left_out.items())[:3])
         raise UserError(f"there is no finished run below {', '.join(map(str, folders))}{why}")
-    comparisons = compare(with_published([*runs, *(matching_reference(runs) if reference else [])]), left_out)
-    paired = [(comparison, comparison.find(baseline) if baseline else None) for comparison in comparisons]
-    if baseline and not any(entry for _, entry in paired):
-        raise unknown(
-            "baseline", baseline, dict.fromkeys(entry.label for each in comparisons for entry in each.entries)
-        )
-    tables = [lay_out(*pair) for pair in paired]
-
-    colours = strategy_colours(comparisons)
+    runs += matching_reference(runs) if layout.reference else []
+    views = views_of(compare(with_published(runs), left_out), layout)
+    by_view = {view: tables_of(view, view.columns) for view in views}
+    tables = [table for own in by_view.values() for table in own]
     files = {
         "table.md": formats.as_markdown(tables, left_out).encode(),
-        "table.tex": formats.as_latex(tables).encode(),
-        "table.csv": formats.as_csv(paired).encode(),
+        "table.tex": as_latex([table for view in views for table in tables_of(view, view.paper_columns)]).encode(),
+        "table.csv": formats.as_csv(views).encode(),
     }
-    parts = []
-    for comparison, table, prefix in zip(comparisons, tables, _prefixes(comparisons), strict=True):
-        pictures = _draw(comparison, colours)
-        for picture in pictures:
-            stem = f"figures/{prefix}-{safe_name(picture.name)}"
+    pictures = _draw(views)
+    for view, own in pictures.items():
+        for picture in own:
+            stem = f"figures/{view.name}-{safe_name(picture.name)}"
             files |= {f"{stem}.png": picture.png, f"{stem}.pdf": picture.pdf}
-        parts.append((table, [colours[entry.strategy] for entry in comparison.entries], pictures))
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    parts = [(by_view[view], _colours(view), pictures.get(view, [])) for view in views]
     files["index.html"] = pages.get_template("index.html.jinja").render(parts=parts, left_out=left_out).encode()
     _replace_report(out, files)
     formats.print_tables(tables, left_out)  # last, since the reader of a pipe may have left
     print(out / "index.html")
 
 
-def _draw(comparison: Comparison, colours: dict[str, str]) -> list[Picture]:
-    styles = line_styles(comparison.entries, colours)
-    with matplotlib.rc_context(RC):
-        return [*curve_figures(comparison, styles), *class_figures(comparison, styles)]
+def _draw(views: list[View]) -> dict[View, list[Picture]]:
+    with matplotlib.rc_context(RC), fonts_for(name for view in views for name in view.names):
+        pictures = {
+            view: [*curve_figures(view, styles), *class_figures(view, styles)]
+            for view in views
+            for styles in [row_styles(view.drawn)]
+        }
+        for group in comparable_views(views):
+            pictures[group[0]] += setting_figures(group)
+    return pictures
 
 
-def _prefixes(comparisons: list[Comparison]) -> list[str]:
-    """The benchmark's name, and a hash of the conditions if it has several tables."""
-    names = [safe_name(comparison.conditions.benchmark) for comparison in comparisons]
-    digests = (hashlib.sha256(repr(comparison.conditions).encode()).hexdigest()[:6] for comparison in comparisons)
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name}-{digest}" for name, digest in zip(names, digests, strict=True)]
+def _colours(view: View) -> dict[str, str]:
+    return {entry.title: style["color"] for entry, style in row_styles(view.drawn).items()}
 
 
 def _replace_report(out: Path, files: dict[str, bytes]) -> None:

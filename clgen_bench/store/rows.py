@@ -1,5 +1,6 @@
 """One measurement, and the summary scores that follow from a run's measurements."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
@@ -48,14 +49,15 @@ def task_fids(class_fids: Iterable[Row]) -> list[Row]:
     """Each task's FID at each experience's end: the mean over its classes."""
     class_fids = list(class_fids)
     arrived = arrivals(class_fids)
-    values = defaultdict(list)
-    for row in class_fids:
-        for task in range(arrived[row.class_name], row.experience + 1):
-            values[row.experience, task, row.iteration, row.variant].append(row.value)
-    return [
-        Row(experience, iteration, "fid", variant, task, None, fmean(fids))
-        for (experience, task, iteration, variant), fids in sorted(values.items())
-    ]
+    measurements = defaultdict(list)
+    for row in sorted(class_fids, key=lambda row: arrived[row.class_name]):
+        measurements[row.experience, row.iteration, row.variant].append(row)
+    means = []
+    for (experience, iteration, variant), rows in sorted(measurements.items()):
+        tasks, fids = [arrived[row.class_name] for row in rows], [row.value for row in rows]
+        for task in range(tasks[0], experience + 1):
+            means.append(Row(experience, iteration, "fid", variant, task, None, fmean(fids[: bisect(tasks, task)])))
+    return means
 
 
 def _by_task(rows: Iterable[Row]) -> list[list[Row]]:

@@ -14,4 +14,4 @@ def add(tmp_path):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("clgen_bench.report.writing._draw", lambda *arguments: [])
+    monkeypatch.setattr("clgen_bench.report.writing._draw", lambda views: {})

@@ -5,32 +5,39 @@ from pathlib import Path
 
 from clgen_bench.report.comparison import compare
 from clgen_bench.report.finding import find_runs
-from clgen_bench.report.table import lay_out
+from clgen_bench.report.layout import Layout
+from clgen_bench.report.table import tables_of
+from clgen_bench.report.view import views_of
 
 
-def tables(baseline=None):
+def views(**layout):
     runs, left_out = find_runs(["runs"])
-    return [lay_out(each, baseline and each.find(baseline)) for each in compare(runs, left_out)], left_out
+    return views_of(compare(runs, left_out), Layout(**layout)), left_out
 
 
-def table():
-    (only,), _ = tables()
+def tables(**layout):
+    found, left_out = views(**layout)
+    return [table for view in found for table in tables_of(view, view.columns)], left_out
+
+
+def table(**layout):
+    (only,), _ = tables(**layout)
     return only
 
 
 def cells(table):
-    return {row[0].text: dict(zip(table.header, row, strict=True)) for section in table.sections for row in section}
+    return {row[0].text: dict(zip(table.header, row, strict=True)) for row in table.rows}
 
 
 def flags(table):
     """The cautions of each row that has any."""
-    notes = {note[0]: note[1] for note in table.notes}
+    notes = {note.mark: note.text for note in table.notes}
     marks = {label: row["Strategy"].marks for label, row in cells(table).items()}
     return {label: " ".join(notes[mark] for mark in own.split(",")) for label, own in marks.items() if own}
 
 
 def notes(table):
-    return " ".join(note[1] for note in table.notes)
+    return " ".join(note.text for note in table.notes)
 
 
 def csv_lines(out="results/report"):

@@ -81,7 +81,7 @@ def test_the_caption_counts_the_measurements_that_were_made(add):
     add(iterations=4, evaluations=20)
     folder = add("dgr", iterations=4, evaluations=20)
     folder.write_rows(row for row in folder.read_rows() if row.iteration % 2 == 0)
-    assert "measured 4 times" in table().caption
+    assert "measured 4 times" in table().conditions
     assert flags(table()) == {"dgr": "Its accuracy was measured 2 times an experience."}
 
 
@@ -90,7 +90,7 @@ UNKNOWN = {"held_out": None, "copies": None, "images": None}
 
 def test_a_held_out_fifth_and_its_copies_are_named_in_every_table(add, cli, no_figures):
     add(test_set=UNKNOWN)
-    assert "may be a held-out fifth" in table().caption
+    assert "may be a held-out fifth" in table().conditions
     add("dgr", test_set={"held_out": True, "copies": 12})
     texts = [cli("report", "runs").out]
     texts += [Path("results/report", name).read_text() for name in ("table.md", "table.tex", "index.html")]
@@ -104,7 +104,7 @@ def test_a_held_out_fifth_and_its_copies_are_named_in_every_table(add, cli, no_f
 
 def test_a_built_in_benchmark_has_a_test_split(add):
     add(benchmark="mnist-2cls", test_set=UNKNOWN)
-    assert "test split" in table().caption
+    assert "test split" in table().conditions
 
 
 @pytest.mark.parametrize("beside_others", [False, True])
@@ -136,12 +136,11 @@ def test_the_floor_stands_beside_a_fid_that_is_near_it(add):
 def test_an_interval_says_what_it_is_over(add):
     for seed, accuracy in enumerate((70, 72)):
         add("dgr", accuracy, seed=seed)
-    assert "interval over" in notes(table())
-    assert "seeds of one order" in notes(table())
+    assert "interval over 2 seeds of one class order" in notes(table())
     for order, seed, accuracy in ((1, 0, 79), (1, 1, 80), (1, 2, 81), (2, 0, 90)):
         add("introgan", accuracy, order, seed)
     assert [row["TA-ACC"].text for row in cells(table()).values()] == ["85.00 ± 63.53", "71.00 ± 12.71 (over seeds)"]
-    assert "orders, with the seeds of each averaged first" in notes(table())
+    assert "2 class orders, with the seeds of each averaged first" in notes(table())
 
 
 def test_logged_values_get_a_figure(add):

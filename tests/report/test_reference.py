@@ -7,8 +7,11 @@ import pytest
 from clgen_bench.config.parsing import flatten
 from clgen_bench.config.settings import IDENTITY, resolve
 from clgen_bench.registry import find_benchmark, find_strategy
+from clgen_bench.report.comparison import compare
 from clgen_bench.report.finding import find_runs
-from clgen_bench.report.reference import reference_runs
+from clgen_bench.report.layout import Layout
+from clgen_bench.report.reference import matching_reference, reference_runs
+from clgen_bench.report.view import views_of
 from clgen_bench.runs.plan import strategy_defaults
 from clgen_bench.sweeps.grid import read_sweep
 from tests.report.reading import csv_lines
@@ -80,6 +83,22 @@ def test_published_figures_stand_only_beside_the_papers_recipe(add, cli, no_figu
     published = {row: line["published_ta_acc"] for row, line in csv_lines().items() if line["published_ta_acc"]}
     assert published == {"dgr (lr=0.002)": "68.35"}
     assert "| Published TA-ACC |" in Path("results/report/table.md").read_text()
+
+
+def test_figures_have_few_of_the_references_rows_unless_they_are_chosen():
+    own_run()
+    runs, _ = find_runs(["runs"])
+
+    def view(**layout):
+        (only,) = views_of(compare([*runs, *matching_reference(runs)], {}), Layout(**layout))
+        return only
+
+    usual = view(baseline="lwf")
+    assert len(usual.drawn) <= 10 < len(usual.entries)
+    assert {"mine", "lwf [ref.]", "joint [ref.]", usual.entries[0].label} <= {entry.label for entry in usual.drawn}
+    chosen = view(rows="mine,er=ER,lwf [ref.]=LwF")
+    assert [entry.title for entry in chosen.drawn] == ["mine", "ER [ref.]", "LwF"]
+    assert "clgen-bench project" in chosen.cautions[chosen.entries[-1]][0].text
 
 
 def test_a_users_run_of_a_baseline_keeps_its_own_row(rows):

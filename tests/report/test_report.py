@@ -6,12 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from clgen_bench import load_metrics, load_results
-from clgen_bench.report.comparison import compare
-from clgen_bench.report.finding import find_runs
 from clgen_bench.report.formats import as_markdown
-from clgen_bench.report.style import strategy_colours
 from tests.report.fabricated import fabricate
-from tests.report.reading import cells, tables
+from tests.report.reading import cells, flags, tables
 
 
 def test_means_bold_bounds_and_paired_differences(add):
@@ -20,14 +17,15 @@ def test_means_bold_bounds_and_paired_differences(add):
     for seed, accuracy in ((0, 70), (1, 73), (5, 10)):
         add("dgr", accuracy, seed=seed, fid=("resnet18-a", 20))
     add("joint", 95)
-    (table,), _ = tables(baseline="dgr")
+    (table, differences), _ = tables(baseline="dgr")
     rows = cells(table)
+    assert table.header[:3] == ["Strategy", "Runs", "Final acc."]
     assert [len(section) for section in table.sections] == [2, 1]
     assert (rows["introgan"]["Runs"].text, rows["introgan"]["TA-ACC"].text) == ("3", "84.00 ± 13.14")
     assert [row["TA-ACC"].best for row in rows.values()] == [True, False, False]
     assert [row["TA-FID[resnet18]"].best for row in rows.values()] == [False, True, False]
-    assert [row["TA-ACC diff."].text for row in rows.values()] == ["+9.50 ± 6.35 (n=2)", "", "+25.00"]
-    assert rows["joint (upper bound)"]["Step (ms)"].text == "50.0"
+    assert [row["TA-ACC diff."].text for row in cells(differences).values()] == ["+9.50 ± 6.35 (n=2)", "+25.00"]
+    assert rows["joint (all data, shared network)"]["Step (ms)"].text == "50.0"
     assert "| **84.00 ± 13.14** |" in as_markdown([table], {})
 
 
@@ -47,7 +45,7 @@ def test_other_conditions_get_a_table_of_their_own(add, difference):
     add()
     add(seed=1, **difference)
     first, second = tables()[0]
-    assert first.caption != second.caption
+    assert first.conditions != second.conditions
     assert [list(cells(table)) for table in (first, second)] == [["introgan"]] * 2
 
 
@@ -95,9 +93,7 @@ def test_rows_on_other_orders_or_budgets_are_flagged(add):
         add("ddgr", order=order, record={"departure": "a U-Net"})
     add("dgr", order=2)
     (table,), _ = tables()
-    notes = {
-        label: dict(table.notes)[row["Strategy"].marks] for label, row in cells(table).items() if row["Strategy"].marks
-    }
+    notes = flags(table)
     assert notes.keys() == {"dgr", "ddgr"}
     assert notes["dgr"].endswith("order 2.")
     assert "a U-Net" in notes["ddgr"]
@@ -118,10 +114,7 @@ def test_the_files_of_a_report_and_names_that_stay_text(add, cli):
     assert escaped in page
     assert name not in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    assert (
-        r"=a\textless{}b\textgreater{}\&\_c\textbar{}d\%\$\textbackslash{}e\$ & 1 &"
-        in Path("report/table.tex").read_text()
-    )
+    assert r"a\textless{}b\textgreater{}\&\_c\textbar{}d\%\$\textbackslash{}e\$" in Path("report/table.tex").read_text()
     with Path("report/table.csv").open() as file:
         line = next(csv.DictReader(file))
     assert (line["strategy"], line["benchmark"], line["ta_acc"], line["ta_acc_diff"]) == (
@@ -161,14 +154,6 @@ def test_mistakes_are_named(add, cli):
     assert "no finished run" in cli("report", ".").err
     add()
     assert "did you mean 'introgan'" in cli("report", "runs", "--baseline", "intro").err
-
-
-def test_a_strategy_has_one_colour_of_its_own(add):
-    for name in ("introgan", "dgr", "A", "B", "C", "D"):
-        add(name)
-    colours = strategy_colours(compare(*find_runs(["runs"])))
-    assert len(set(colours.values())) == len(colours)
-    assert colours["dgr"] == strategy_colours([])["dgr"]
 
 
 def test_dataframes(add):
