@@ -23,8 +23,9 @@ def notes_on_scores(
     texts = [_on_intervals(sizes)]
     if bold and sizes:
         texts.append("Bold: the best method, and any that a paired t-test (Holm, 5%) cannot tell from it.")
-        if any(len(entry.runs) == 1 for entry in view.entries if not entry.bound):
-            texts.append("A row with one run cannot be tested.")
+        trials = {frozenset(entry.scores) for entry in view.entries if not entry.bound}
+        if len(trials) > 1:
+            texts.append("A row that has fewer than two pairs with the best cannot be tested.")
     elif bold:
         texts.append("Bold: the best method, without a test.")
     if floors:
