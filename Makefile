@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The versions that the tests and the documented figures use. pyproject.toml admits a range.
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 
-.PHONY: run test lint install data test-slurm perf docs
+.PHONY: run test lint install data test-slurm perf docs release
 
 run: data
 	$(BIN)/clgen-bench run --benchmark fmnist-2cls --strategy introgan
@@ -40,3 +40,6 @@ perf: data
 
 docs: install
 	$(BIN)/python -m tools.pages
+
+release: install
+	$(BIN)/python -m tools.release $(CHANGED)

@@ -2,7 +2,8 @@
 from .api import create_strategy as create_strategy
 from .api import load_benchmark as load_benchmark
 from .api import run as run
-from .config.settings import FidSettings as FidSettings
+from .api import score as score
+from .config.protocol import FidSettings as FidSettings
 from .config.settings import Initialisation as Initialisation
 from .config.settings import Settings as Settings
 from .data.definition import define_benchmark as define_benchmark
@@ -34,5 +35,8 @@ from .plugins.exemplars import nearest_to_centres as nearest_to_centres
 from .plugins.initialisation import ClassInitialisation as ClassInitialisation
 from .plugins.replay import GANSource as GANSource
 from .plugins.replay import GenerativeReplay as GenerativeReplay
-from .report.results import load_metrics as load_metrics
-from .report.results import load_results as load_results
+from .reports.results import load_metrics as load_metrics
+from .reports.results import load_results as load_results
+from .reports.writing import report as report
+from .runs.model import TrainedModel as TrainedModel
+from .runs.model import load_run as load_run

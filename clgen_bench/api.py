@@ -4,23 +4,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from clgen_bench.config.layers import Profile
 from clgen_bench.config.parsing import merge, validate
-from clgen_bench.config.settings import PROFILES, Protocol, resolve
+from clgen_bench.config.protocol import Protocol
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
-from clgen_bench.learners.strategy import Strategy
 from clgen_bench.metrics.evaluation import Evaluation
-from clgen_bench.registry import find_benchmark, find_strategy
-from clgen_bench.runs.plan import Request, choose_device, make_plan, strategy_defaults
+from clgen_bench.runs.finished import FinishedRun
+from clgen_bench.runs.methods import find_strategy
+from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
+from clgen_bench.runs.scoring import final_image_scores, score_again
 from clgen_bench.store.folder import RunFolder
 
 
 def run(
     benchmark: str | Path | Definition,
-    strategy: str | type[Strategy],
+    strategy: str | type,
     *,
     profile: str = "fast",
     order: int = 1,
@@ -31,11 +34,30 @@ def run(
     out: str | Path | None = None,
     restart: bool = False,
     loggers: Sequence[Any] = (),
+    log: str | Sequence[str] = (),
 ) -> RunFolder:
     """What `clgen-bench run` does. The result has the folder's `path` and the run's `summary`."""
     plan = make_plan(Request(benchmark, strategy, profile, order, seed, settings or {}, _path(data_dir)))
+    folder = RunFolder(_path(out) or plan.default_folder())
     with display() as show:
-        return execute(plan, RunFolder(_path(out) or plan.default_folder()), device, restart, loggers, show)
+        return execute(plan, folder, device, restart, loggers, [log] if isinstance(log, str) else log, show)
+
+
+def score(
+    folder: str | Path | RunFolder,
+    fid: str | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    strategy: str | type | None = None,
+    benchmark: str | Path | Definition | None = None,
+    device: str = "auto",
+    data_dir: str | Path | None = None,
+) -> dict[str, float]:
+    """What `clgen-bench score` does. It returns the scores that the command prints."""
+    finished = FinishedRun(folder, strategy, device)
+    wanted = merge(settings or {}, {"fid.extractor": fid} if fid else {})
+    with display() as show:
+        return final_image_scores(finished.folder, score_again(finished, wanted, benchmark, _path(data_dir), show))
 
 
 def load_benchmark(
@@ -54,7 +76,7 @@ def load_benchmark(
 
 
 def create_strategy(
-    strategy: str | type[Strategy],
+    strategy: str | type,
     benchmark: Benchmark,
     *,
     profile: str = "fast",
@@ -63,16 +85,16 @@ def create_strategy(
     device: str = "auto",
     plugins: Sequence[Any] = (),
     evaluator: Evaluation | None = None,
-) -> Strategy:
+) -> Any:
     """A strategy with a profile's settings, to train in a script of your own."""
-    cls, definition, size = find_strategy(strategy).cls, benchmark.definition, benchmark.shape.height
     if misplaced := merge(settings or {}).keys() & Protocol.model_fields:
         raise UserError(f"{min(misplaced)} is not the strategy's setting; give it to load_benchmark or Evaluation")
-    shared = definition.profile(profile) if definition else PROFILES[size][profile]
-    own = strategy_defaults(cls, profile, size, definition.name if definition else "")
-    resolved, _ = resolve(cls.Settings, shared, own, settings or {})
-    where = choose_device(device)
-    return cls(shape=benchmark.shape, settings=resolved, seed=seed, device=where, plugins=plugins, evaluator=evaluator)
+    method, definition = find_strategy(strategy), benchmark.definition
+    layer = profile_of(definition, profile) if definition else Profile.of_size(profile, benchmark.shape.height)
+    resolved, where = method.configure(layer, settings or {}).settings, choose_device(device)
+    return method.create(
+        benchmark.shape, len(benchmark.classes), resolved, seed, where, plugins, evaluator
+    ).as_strategy()
 
 
 def _path(path: str | Path | None) -> Path | None:

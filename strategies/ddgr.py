@@ -17,7 +17,7 @@ except ModuleNotFoundError:
 
 class DDGR(Strategy):
     class Settings(Strategy.Settings):
-        unet_width: Annotated[int, Field(gt=0, multiple_of=8)] = 128
+        unet_width: Annotated[int, Field(gt=0, le=1024, multiple_of=8)] = 128
         """Channels of the U-Net's outermost level."""
         unet: Literal["full", "small"] = "full"
         """small has two levels of one block, without attention, on 2x2 blocks of pixels."""
@@ -25,7 +25,7 @@ class DDGR(Strategy):
         """What the U-Net predicts: the noise, or the velocity, which needs far fewer steps."""
         diffusion_lr: PositiveFloat = 1e-4
         """The U-Net's rate."""
-        noise_levels: Annotated[int, Field(ge=2)] = 4000
+        noise_levels: Annotated[int, Field(ge=2, le=10**6)] = 4000
         """Steps of the cosine noise schedule."""
         sampling_steps: Annotated[int, Field(ge=2)] = 250
         """Steps in drawing an image."""

@@ -2,9 +2,10 @@
 
 import math
 from itertools import pairwise
+from typing import Annotated
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -97,7 +98,7 @@ class DGM(Strategy):
         """Weight (lambda) of the share of free weights that a mask takes."""
         alpha: NonNegativeFloat = 1.0
         """Weight of the generator's class loss."""
-        generator_width: PositiveInt | None = None
+        generator_width: Annotated[int, Field(gt=0, le=512)] | None = None
         """Channels of the generator's last shared layer at the start; null for width."""
         generator_lr: PositiveFloat | None = None
         """The generator's rate; null for lr."""

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -25,7 +25,7 @@ class DGR(Strategy):
         """Weight r of a new image in the solver's loss; a replayed one has 1 - r."""
         classifier_lr: PositiveFloat | None = None
         """The solver's rate; null for lr."""
-        replay_per_class: PositiveInt | None = None
+        replay_per_class: Annotated[int, Field(gt=0, le=10**6)] | None = None
         """Images replayed for each old class; null for as many as a class has on average."""
 
     settings: Settings

@@ -1,4 +1,4 @@
-"""LwF.MC (Li and Hoiem 2016, as Rebuffi et al. run it): trained as iCaRL is, predicting by the network's arg max."""
+"""LwF (Li and Hoiem 2016) as the IntroGAN paper runs it: iCaRL's training and exemplars, and the network's arg max."""
 
 from clgen_bench import Predictor
 from clgen_strategies.icarl import ICaRL

@@ -1,7 +1,9 @@
 """MeRGAN-JTR (Wu et al. 2018): a conditional GAN with a class head, trained jointly on new and replayed images."""
 
+from typing import Annotated
+
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -24,7 +26,7 @@ class MeRGANJTR(Strategy):
         """Weight of the generator's class loss."""
         classifier_lr: PositiveFloat | None = None
         """The rate of the classifier's update; null for lr."""
-        replay_per_class: PositiveInt | None = None
+        replay_per_class: Annotated[int, Field(gt=0, le=10**6)] | None = None
         """Images replayed for each old class; null for as many as a class has on average."""
 
     settings: Settings

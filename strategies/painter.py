@@ -8,7 +8,7 @@ from functools import cache
 from typing import Annotated, NamedTuple
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -23,11 +23,11 @@ _HALF_LEVEL = 1 / 255
 
 
 class PainterSettings(Settings):
-    hidden: Annotated[int, Field(ge=2)] = 192
+    hidden: Annotated[int, Field(ge=2, le=8192)] = 192
     """Units in a painter's layers. It takes the place of width."""
-    radius: PositiveInt = 3
+    radius: Annotated[int, Field(gt=0, le=32)] = 3
     """How far a pixel sees the pixels drawn before it."""
-    places: PositiveInt = 72
+    places: Annotated[int, Field(gt=0, le=10**5)] = 72
     """Values of each image that a step learns from."""
     temperature: PositiveFloat = 0.8
     """The factor on the noise with which pixels are drawn; at 1, errors pile up into blotches."""

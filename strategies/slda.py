@@ -7,9 +7,10 @@ the images, so they come out as if all classes had arrived at once.
 """
 
 from functools import cache
+from typing import Annotated, Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,13 +21,14 @@ _FLAT = 0.3
 """A patch with less than this share of the mean contrast is background."""
 _CACHED_IMAGES = 8
 """The responses to more images fall out of a CPU's cache."""
+_MOST_FEATURES = 25_000
 _TINY = 1e-8
 
 
 class SLDASettings(Settings):
     filters: PositiveInt = 96
     """Patches that serve as filters. State grows with the square of filters * cells^2."""
-    patch: PositiveInt = 7
+    patch: Annotated[int, Field(gt=0, le=25)] = 7
     """A filter's side in pixels."""
     cells: PositiveInt = 5
     """Responses are pooled in a grid with this many cells a side."""
@@ -38,6 +40,12 @@ class SLDASettings(Settings):
     """Pixels and pooled responses are raised to it."""
     shrinkage: PositiveFloat = 3e-4
     """Added to the features' variances, as a share of their mean; a large value gives the nearest class mean."""
+
+    @model_validator(mode="after")
+    def _covariance_fits(self) -> Self:
+        if self.filters * self.cells**2 > _MOST_FEATURES:
+            raise ValueError(f"filters * cells^2 can be at most {_MOST_FEATURES}, or the covariance outgrows memory")
+        return self
 
 
 class PatchFeatures(nn.Module):

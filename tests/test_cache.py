@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from clgen_bench import FidSettings, files
 from clgen_bench.data import npz
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.metrics.extractors import Extractor
-from clgen_bench.registry import find_benchmark
 
 IMAGES = torch.arange(2 * 28 * 28).reshape(2, 1, 28, 28).to(torch.uint8)
 

@@ -33,7 +33,9 @@ from clgen_bench import run
         (["--set", "lr"], ["KEY=VALUE"]),
         (["--strategy", "mine.py"], ["mine.py:MyStrategy"]),
         (["--strategy", "mine.py:Mine"], ["no Python file mine.py"]),
-        (["--strategy", "subset", "--set", "budget_bytes=9"], ["budget_bytes must be at least"]),
+        (["--set", "fid.samples=100000000"], ["fid.samples", "200000"]),
+        (["--set", "width=100000"], ["width", "512"]),
+        (["--strategy", "slda", "--set", "cells=100"], ["at most 25000"]),
         (["--ordr", "1"], ["--ordr", "--order"]),
     ],
 )
@@ -42,6 +44,12 @@ def test_a_mistake_exits_2_with_one_line_and_writes_nothing(tiny, cli, options, 
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert [part for part in expected if part not in result.err] == []
     assert not Path("results").exists()
+
+
+def test_a_mistake_that_shows_in_the_first_step_writes_nothing_either(tiny, cli):
+    result = cli("run", "--benchmark", tiny, "--strategy", "subset", "--profile", "smoke", "--set", "budget_bytes=9")
+    assert (result.code, Path("results").exists()) == (2, False)
+    assert "budget_bytes must be at least" in result.err
 
 
 def test_help_list_and_report_import_no_torch(tiny):

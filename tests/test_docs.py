@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import clgen_bench
-from clgen_bench.config.settings import PROFILES
-from clgen_bench.registry import strategy_entry_points
+from clgen_bench.config.profiles import PROFILES
+from clgen_bench.config.registry import STRATEGIES
 from tests.support import ROOT
 from tools.pages import PAGES, TABLE, with_fresh_tables
 
@@ -53,7 +53,7 @@ def test_links_lead_somewhere(page):
 def test_every_method_and_public_name_is_documented():
     text = "".join(page.read_text() for page in PAGES)
     methods = (ROOT / "docs/methods.md").read_text()
-    assert [name for name in strategy_entry_points() if f"| `{name}` |" not in methods] == []
+    assert [name for name in STRATEGIES.installed() if f"| `{name}` |" not in methods] == []
     assert [name for name in clgen_bench.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 

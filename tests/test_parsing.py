@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, StrictInt
 
 from clgen_bench import Settings, UserError
+from clgen_bench.config.layers import resolve
 from clgen_bench.config.parsing import parse_assignments
-from clgen_bench.config.settings import resolve
 from clgen_bench.sweeps.grid import read_sweep
 
 

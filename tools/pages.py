@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from clgen_bench.report.comparison import compare
-from clgen_bench.report.finding import find_runs
-from clgen_bench.report.formats import as_markdown
-from clgen_bench.report.layout import Layout
-from clgen_bench.report.reference import with_published
-from clgen_bench.report.table import tables_of
-from clgen_bench.report.view import views_of
-from clgen_bench.report.writing import make_report
+from clgen_bench.reports.comparison import compare
+from clgen_bench.reports.finding import find_runs
+from clgen_bench.reports.formats import as_markdown
+from clgen_bench.reports.layout import Layout
+from clgen_bench.reports.reference import with_published
+from clgen_bench.reports.table import tables_of
+from clgen_bench.reports.view import views_of
+from clgen_bench.reports.writing import report
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,7 +57,7 @@ def with_fresh_tables(text):
 def draw_figures():
     for strategies, names in FIGURES.items():
         with TemporaryDirectory() as out:
-            make_report(*(REFERENCE / "fmnist-2cls" / strategy for strategy in strategies.split()), out=out)
+            report(*(REFERENCE / "fmnist-2cls" / strategy for strategy in strategies.split()), out=out)
             for name in names:
                 (figure,) = Path(out).glob(f"figures/fmnist-2cls-{name}*.png")
                 shutil.copy(figure, ROOT / f"docs/figures/{name}.png")

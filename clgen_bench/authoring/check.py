@@ -5,23 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from avalanche.core import BasePlugin, SupervisedPlugin
+from avalanche.core import BasePlugin
 from torch.optim import Optimizer
 
-from clgen_bench.checkpoints.graph import find
+from clgen_bench.checkpoints.graph import Observer, attributes, find
 from clgen_bench.checkpoints.randomness import forked_rng
-from clgen_bench.checkpoints.state import Snapshot
-from clgen_bench.config.settings import PROFILES, resolve
+from clgen_bench.checkpoints.snapshot import Snapshot
+from clgen_bench.config.code import showing_errors
+from clgen_bench.config.layers import Profile
 from clgen_bench.data.images import ImageShape
-from clgen_bench.errors import StrategyError, UserError, unknown
-from clgen_bench.learners.inference import class_scores, draw_images, drawing_kind
+from clgen_bench.errors import RunFailed, StrategyError, UserError
+from clgen_bench.learners.contract import Learner, Midway
+from clgen_bench.learners.inference import draw_classes
 from clgen_bench.learners.optimisation import parameters_of
-from clgen_bench.learners.persistence import Midway, carried_state, load_carried, load_midway, midway_state
-from clgen_bench.learners.rehearsal import rehearse
 from clgen_bench.learners.stand_in import stand_in
 from clgen_bench.learners.strategy import Strategy
-from clgen_bench.registry import blaming, find_strategy, source_file
-from clgen_bench.runs.plan import strategy_defaults
+from clgen_bench.runs.methods import Method, find_strategy
 
 _SIZES = (2, 2, 2)
 _STOP = (2, 2)
@@ -34,13 +33,9 @@ class Finding:
     problem: str | None
 
 
-def check(
-    reference: str | type[Strategy], image_size: int = 28, settings: Mapping[str, Any] | None = None
-) -> Iterator[Finding]:
+def check(reference: str | type, image_size: int = 28, settings: Mapping[str, Any] | None = None) -> Iterator[Finding]:
     """Each check's finding. It stops early if the strategy cannot run at all."""
-    if image_size not in PROFILES:
-        raise unknown("image size", image_size, PROFILES)
-    trial = _Trial(find_strategy(reference).cls, image_size, settings or {})
+    trial = _Trial(find_strategy(reference), image_size, settings or {})
     checks: dict[str, Callable[[], None]] = {
         "trains, and its scores and images have the right shapes and ranges": trial.runs,
         "every trainable weight is in an optimiser": trial.optimises_everything,
@@ -49,12 +44,14 @@ def check(
         "a checkpoint holds all its state": trial.resumes,
     }
     for title, method in checks.items():
-        if method == trial.heeds_labels and drawing_kind(trial.cls) != "conditional":
+        if method == trial.heeds_labels and trial.method.draws != "conditional":
             continue
+        if method == trial.optimises_everything and not issubclass(trial.method.cls, Strategy):
+            continue  # Avalanche gives its one optimiser every weight
         try:
-            with blaming(source_file(trial.cls)):
+            with showing_errors():
                 method()
-        except UserError as error:
+        except (UserError, RunFailed) as error:
             yield Finding(title, str(error))
             if method in (trial.runs, trial.repeats):  # the later checks rest on these
                 return
@@ -71,54 +68,58 @@ def print_check(reference: str, image_size: int, settings: Mapping[str, Any]) ->
         raise StrategyError(f"{reference} failed {problems} of the checks; mend what is named above")
 
 
-class _Observer(SupervisedPlugin):
-    def __init__(self, resume_from: Midway | None = None) -> None:
+class _Observer(Observer):
+    def __init__(self, learner: Learner, trial: "_Trial", resume_from: Midway | None = None) -> None:
         super().__init__()
-        self.midway, self.resuming = resume_from, resume_from is not None
+        self.learner, self.trial, self.midway, self.resuming = learner, trial, resume_from, resume_from is not None
         self.neglected: set[str] = set()
 
-    def before_training_epoch(self, strategy: Strategy, **kwargs: Any) -> None:
+    def before_training_epoch(self, strategy: Any, **kwargs: Any) -> None:
         if self.resuming and self.midway:
-            load_midway(strategy, self.midway)
+            self.learner.import_midway(self.midway)
             self.resuming = False
 
-    def after_training_iteration(self, strategy: Strategy, **kwargs: Any) -> None:
-        if (len(strategy.experience_sizes), strategy.iteration) == _STOP:
-            self.midway = midway_state(strategy)
-        own = strategy.own_attributes()
-        optimizers = [*strategy.optimizers, *find(Optimizer, own).values()]
-        trained = {weight for optimizer in optimizers for weight in parameters_of(optimizer)}
+    def after_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
+        now = strategy.clock.train_exp_counter + 1, strategy.clock.train_exp_iterations
+        if now == _STOP:
+            self.midway = self.learner.export_midway()
+        if now[1] == 1:
+            self.trial.behaviour(self.learner, now[0], draws=False)
+        own = {name: value for name, value in attributes(strategy).items() if name != "adams"}
+        trained = {weight for optimizer in find(Optimizer, own).values() for weight in parameters_of(optimizer)}
         weights = find(torch.nn.Parameter, own, not_inside=(BasePlugin,))
         self.neglected |= {name for name, weight in weights.items() if weight.requires_grad and weight not in trained}
 
 
 class _Trial:
-    def __init__(self, cls: type[Strategy], image_size: int, settings: Mapping[str, Any]) -> None:
-        self.cls, self.shape = cls, ImageShape(1 if image_size == 28 else 3, image_size, image_size)
-        own = strategy_defaults(cls, "smoke", image_size)
-        self.settings, _ = resolve(cls.Settings, PROFILES[image_size]["smoke"], own, settings)
+    def __init__(self, method: Method, image_size: int, settings: Mapping[str, Any]) -> None:
+        self.settings = method.configure(Profile.of_size("smoke", image_size), settings).settings
+        self.method, self.shape = method, ImageShape(1 if image_size == 28 else 3, image_size, image_size)
         self.benchmark = stand_in(self.shape, _SIZES, per_class=24)
 
-    def fresh(self) -> Strategy:
-        return self.cls(shape=self.shape, settings=self.settings)
+    def fresh(self) -> Learner:
+        return self.method.create(self.shape, sum(_SIZES), self.settings, 0, torch.device("cpu"))
 
-    def train(self, strategy: Strategy, observer: _Observer, first: int = 0) -> list[Snapshot]:
-        strategy.plugins.append(observer)
+    def train(self, observer: _Observer, first: int = 0) -> list[Snapshot]:
         states = []
-        for experience in self.benchmark.train_stream[first:]:
-            strategy.train(experience)
-            states.append(carried_state(strategy))
+        for number, experience in enumerate(self.benchmark.train_stream[first:], first + 1):
+            observer.learner.train_observed(experience, observer)
+            states.append(observer.learner.export_state())
+            self.behaviour(observer.learner, number)
         return states
 
-    def outcome(self, strategy: Strategy) -> dict[str, torch.Tensor]:
-        data = self.benchmark.test_images(range(strategy.classes))
-        with forked_rng(0, strategy.device):
-            behaviour = {"its class scores": class_scores(strategy, data, strategy.classes)}
-            if drawing_kind(strategy):
-                behaviour["its images"] = draw_images(strategy, torch.arange(strategy.classes), self.shape)
-        return carried_state(strategy).tensors | behaviour
+    def behaviour(self, learner: Learner, experience: int, draws: bool = True) -> dict[str, torch.Tensor]:
+        classes = self.benchmark.seen[experience - 1]
+        with forked_rng(0, learner.device):
+            found = {"its class scores": learner.score_classes(self.benchmark.test_images(range(classes)), classes)}
+            if draws and learner.drawing_kind():
+                found["its images"] = draw_classes(learner, classes, 2, self.shape).images
+        return found
 
-    def first_difference(self, other: Strategy) -> str | None:
+    def outcome(self, learner: Learner) -> dict[str, torch.Tensor]:
+        return learner.export_state().tensors | self.behaviour(learner, len(_SIZES))
+
+    def first_difference(self, other: Learner) -> str | None:
         theirs = self.outcome(other)
         for name, tensor in self.expected.items():
             same_shape = name in theirs and theirs[name].shape == tensor.shape
@@ -127,10 +128,10 @@ class _Trial:
         return None
 
     def runs(self) -> None:
-        rehearse(self.fresh(), _SIZES[:2])
-        self.strategy, self.observer = self.fresh(), _Observer()
-        self.states = self.train(self.strategy, self.observer)
-        self.expected = self.outcome(self.strategy)
+        self.learner = self.fresh()
+        self.observer = _Observer(self.learner, self)
+        self.states = self.train(self.observer)
+        self.expected = self.outcome(self.learner)
 
     def optimises_everything(self) -> None:
         if names := sorted(self.observer.neglected):
@@ -142,9 +143,9 @@ class _Trial:
 
     def heeds_labels(self) -> None:
         drawn = []
-        for label in range(self.strategy.classes):
-            with forked_rng(0, self.strategy.device), self.strategy.inference():
-                drawn.append(self.strategy.draw(torch.full((4,), label)))
+        for label in range(sum(_SIZES)):
+            with forked_rng(0, self.learner.device), self.learner.inference():
+                drawn.append(self.learner.as_strategy().draw(torch.full((4,), label)))
         if all(torch.equal(images, drawn[0]) for images in drawn):
             raise StrategyError(
                 "draw() gives the same images for every label. Feed the labels to the generator, "
@@ -152,7 +153,8 @@ class _Trial:
             )
 
     def repeats(self) -> None:
-        self.train(again := self.fresh(), _Observer())
+        self.method.code.require_unchanged(self.method.cls)
+        self.train(_Observer(again := self.fresh(), self))
         if name := self.first_difference(again):
             raise StrategyError(
                 f"two runs with one seed differ in {name}. Use the global generators of torch, NumPy or random, "
@@ -161,14 +163,14 @@ class _Trial:
 
     def resumes(self) -> None:
         before = _STOP[0] - 1
-        for moment, observer in (
-            ("between experiences", _Observer()),
-            ("mid-experience", _Observer(self.observer.midway)),
-        ):
-            load_carried(resumed := self.fresh(), self.states[before - 1], _SIZES[:before])
-            self.train(resumed, observer, first=before)
+        moments = {"between experiences": None} | (
+            {"mid-experience": self.observer.midway} if self.observer.midway else {}
+        )
+        for moment, midway in moments.items():
+            (resumed := self.fresh()).import_state(self.states[before - 1], _SIZES[:before])
+            self.train(_Observer(resumed, self, midway), first=before)
             if name := self.first_difference(resumed):
                 raise StrategyError(
                     f"resumed {moment}, it differs from an unbroken run in {name}. Keep all state in attributes "
-                    "(not in closures, gradients or globals), and let any state_dict of yours return all of it"
+                    "(not in gradients or globals), and let any state_dict of yours return all of it"
                 )

@@ -5,8 +5,9 @@ import sys
 
 import typer
 
-from clgen_bench.cli import authoring, data, reports, runs
+from clgen_bench.cli import authoring, data, reporting, runs
 from clgen_bench.errors import Interrupted, RunFailed, UserError
+from clgen_bench.runs.pipes import outliving_readers
 
 app = typer.Typer(
     help="Benchmark methods that learn classes one group after another and must classify and draw them all.",
@@ -18,18 +19,25 @@ app = typer.Typer(
 for function in (
     runs.run,
     runs.sweep,
-    reports.report,
+    reporting.report,
     runs.sample,
     runs.score,
+    runs.export,
     authoring.new_strategy,
     authoring.check,
 ):
     app.command()(function)
+app.command("import")(runs.import_)
 app.command("list")(authoring.list_)
 app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    with outliving_readers():
+        _main(arguments)
+
+
+def _main(arguments: list[str] | None) -> None:
     logging.getLogger("clgen_bench").setLevel(logging.INFO)
     logging.getLogger("clgen_bench").handlers = [logging.StreamHandler()]
     command = typer.main.get_command(app)
@@ -43,8 +51,11 @@ def main(arguments: list[str] | None = None) -> None:
         _leave(2, f"error: {error.format_message()}")
     except UserError as error:
         _leave(2, f"error: {error}")
-    except (RunFailed, OSError) as error:
-        _leave(1, f"error: {error}")
+    except Exception as error:
+        from clgen_bench.config.code import explanation, raised_by_user
+
+        known = isinstance(error, RunFailed) or (isinstance(error, OSError) and not raised_by_user(error))
+        _leave(1, f"error: {error}" if known else explanation(error))
     except KeyboardInterrupt as error:
         number = error.signal_number if isinstance(error, Interrupted) else 2
         _leave(128 + number, "stopped; give the same command again to go on")

@@ -15,7 +15,7 @@ def list_(
     data_dir: DataDir = None,
 ) -> None:
     """List the strategies, the benchmarks, or a strategy's settings."""
-    from clgen_bench import listing
+    from clgen_bench.cli import listing
 
     if what not in (None, "strategies", "benchmarks", "settings"):
         raise unknown("list", what, ("strategies", "benchmarks", "settings"))

@@ -13,6 +13,13 @@ DataDir = Annotated[Path | None, Option(metavar="DIR", help="A folder with the d
 Restart = Annotated[bool, Option("--restart", help="Delete the run that is in the folder, and start over.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")]
 StrategyAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if not installed.")]
+Log = Annotated[list[str] | None, Option(metavar="NAME", help="Also log to tensorboard or wandb; repeatable.")]
+BenchmarkAgain = Annotated[str | None, Option(metavar="FILE", help="The run's benchmark file, if it moved.")]
+Benchmark = Annotated[str, Option(metavar="NAME|FILE", help="A name, or a YAML file.")]
+Profile = Annotated[str, Option(metavar="NAME", help="fast, paper or smoke.")]
+Order = Annotated[int, Option(help="The number of a class order of the benchmark.")]
+RunOut = Annotated[Path | None, Option(metavar="DIR", help="The run's folder; by default in results/runs.")]
+NewFolder = Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")]
 
 
 def given_settings(assignments: list[str] | None, config: Path | None = None, fid: str | None = None) -> dict[str, Any]:

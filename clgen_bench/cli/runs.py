@@ -7,11 +7,18 @@ from typer import Argument, Option
 
 from clgen_bench.cli.options import (
     Assignments,
+    Benchmark,
+    BenchmarkAgain,
     Config,
     DataDir,
     Device,
     Fid,
+    Log,
+    NewFolder,
+    Order,
+    Profile,
     Restart,
+    RunOut,
     RunPath,
     StrategyAgain,
     given_settings,
@@ -19,21 +26,21 @@ from clgen_bench.cli.options import (
 
 
 def run(
-    benchmark: Annotated[str, Option(metavar="NAME|FILE", help="A name, or a YAML file.")],
+    benchmark: Benchmark,
     strategy: Annotated[str, Option(metavar="NAME|FILE.py:CLASS", help="A name, or a class in a file.")],
-    profile: Annotated[str, Option(metavar="NAME", help="fast, paper or smoke.")] = "fast",
-    order: Annotated[int, Option(help="The number of a class order of the benchmark.")] = 1,
+    profile: Profile = "fast",
+    order: Order = 1,
     seed: int = 0,
     assignments: Assignments = None,
     config: Config = None,
     fid: Fid = None,
     device: Device = "auto",
     data_dir: DataDir = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder; by default in results/runs.")] = None,
+    out: RunOut = None,
     restart: Restart = False,
+    log: Log = None,
 ) -> None:
     """Train and measure one strategy. Given again, it resumes."""
-    from clgen_bench.report.terminal import print_scores
     from clgen_bench.runs.plan import Request, make_plan
     from clgen_bench.runs.progress import display
     from clgen_bench.store.folder import RunFolder
@@ -41,10 +48,11 @@ def run(
     plan = make_plan(
         Request(benchmark, strategy, profile, order, seed, given_settings(assignments, config, fid), data_dir)
     )
+    from clgen_bench.cli.output import print_scores
     from clgen_bench.runs.runner import execute
 
     with display() as show:
-        folder = execute(plan, RunFolder(out or plan.default_folder()), device, restart, show=show)
+        folder = execute(plan, RunFolder(out or plan.default_folder()), device, restart, log=log or (), show=show)
     print_scores(folder)
 
 
@@ -65,13 +73,14 @@ def sweep(
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the runs go; by default results/runs.")] = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit a job array; see the slurm.* settings.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and list the runs, and start none.")] = False,
+    log: Log = None,
 ) -> None:
     """Run every combination of benchmarks, strategies, orders, seeds and settings, then report."""
     from clgen_bench.sweeps.grid import read_sweep
     from clgen_bench.sweeps.sweep import carry_out
 
     flags = {"benchmark": benchmark, "strategy": strategy, "profile": profile, "order": order, "seed": seed}
-    paths = {"out": out, "data_dir": data_dir}
+    paths = {"out": out, "data_dir": data_dir, "log": log or None}
     carry_out(
         read_sweep(file, flags | paths, given_settings(assignments, config, fid), vary or []),
         device,
@@ -85,17 +94,21 @@ def sample(
     run: RunPath,
     class_name: Annotated[str | None, Option("--class", metavar="NAME", help="By default all in turn.")] = None,
     count: Annotated[int, Option("-n", help="How many images.")] = 64,
-    out: Annotated[Path | None, Option(metavar="FILE.png", help="By default a new samples-<n>.png.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.png|DIR", help="A grid, by default a new samples-<n>.png; or class folders.")
+    ] = None,
+    experience: Annotated[int | None, Option(help="Draw as after this experience; by default the last.")] = None,
     seed: int = 0,
     strategy: StrategyAgain = None,
     device: Device = "auto",
 ) -> None:
-    """Draw a grid of images from a finished run."""
+    """Draw images from a finished run."""
     from clgen_bench.files import unused_name
     from clgen_bench.runs.finished import FinishedRun
+    from clgen_bench.runs.sampling import write_samples
 
     out = out or unused_name("samples-{}.png")
-    FinishedRun(run, strategy, device).sample(out, class_name, count, seed)
+    write_samples(FinishedRun(run, strategy, device), out, class_name, count, seed, experience)
     print(out)
 
 
@@ -104,16 +117,62 @@ def score(
     fid: Fid = None,
     assignments: Assignments = None,
     strategy: StrategyAgain = None,
-    benchmark: Annotated[str | None, Option(metavar="FILE", help="The run's benchmark file, if it moved.")] = None,
+    benchmark: BenchmarkAgain = None,
     device: Device = "auto",
     data_dir: DataDir = None,
 ) -> None:
     """Measure a finished run again: FID, KID, precision, recall and the floor. Earlier scores stay."""
-    from clgen_bench.report.terminal import print_image_scores
+    from clgen_bench.cli.output import print_image_scores
     from clgen_bench.runs.finished import FinishedRun
     from clgen_bench.runs.progress import display
+    from clgen_bench.runs.scoring import score_again
 
     finished = FinishedRun(run, strategy, device)
     with display() as show:
-        variant = finished.score(given_settings(assignments, fid=fid), benchmark, data_dir, show)
+        variant = score_again(finished, given_settings(assignments, fid=fid), benchmark, data_dir, show)
     print_image_scores(finished.folder, variant)
+
+
+def export(
+    run: RunPath,
+    out: NewFolder,
+    assignments: Assignments = None,
+    strategy: StrategyAgain = None,
+    benchmark: BenchmarkAgain = None,
+    device: Device = "auto",
+    data_dir: DataDir = None,
+) -> None:
+    """Write a finished run's class scores and images after each experience, in the form that import reads."""
+    from clgen_bench.runs.exchange import export_run
+    from clgen_bench.runs.finished import FinishedRun
+    from clgen_bench.runs.progress import display
+
+    with display() as show:
+        export_run(FinishedRun(run, strategy, device), out, given_settings(assignments), benchmark, data_dir, show)
+    print(out)
+
+
+def import_(
+    source: Annotated[Path, Argument(metavar="DIR", help="With experience-<n>/scores.npy, samples/<class>/, or both.")],
+    benchmark: Benchmark,
+    name: Annotated[str, Option(help="The name of its row in tables.")],
+    profile: Profile = "fast",
+    order: Order = 1,
+    seed: int = 0,
+    assignments: Assignments = None,
+    fid: Fid = None,
+    device: Device = "auto",
+    data_dir: DataDir = None,
+    out: RunOut = None,
+    restart: Restart = False,
+) -> None:
+    """Make a run from the class scores and images that other code wrote after each experience."""
+    from clgen_bench.cli.output import print_scores
+    from clgen_bench.runs.exchange import import_run
+    from clgen_bench.runs.plan import Request
+    from clgen_bench.runs.progress import display
+
+    request = Request(benchmark, name, profile, order, seed, given_settings(assignments, fid=fid), data_dir)
+    with display() as show:
+        folder = import_run(source, request, out, device, restart, show)
+    print_scores(folder)

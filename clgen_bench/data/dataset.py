@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from clgen_bench.config.settings import Protocol
+from clgen_bench.config.protocol import Protocol
 from clgen_bench.data.pixels import chunks
 from clgen_bench.errors import UserError
 
@@ -84,6 +85,14 @@ class Dataset:
                 ("held-out", "remove the duplicates") if self.held_out else ("test", "give other images or none")
             )
             raise UserError(f"{origin}: {copies:,} of the {count:,} {kind} images are copies of training images; {fix}")
+
+    def only(self, classes: Sequence[str]) -> "Dataset":
+        """The images of these classes, labelled by their place in this list."""
+        labels = np.full(len(self.classes), -1)
+        labels[[self.classes.index(name) for name in classes]] = np.arange(len(classes))
+        splits = (Split(split.images, labels[split.labels]) for split in (self.train, self.test))
+        train, test = (split if len(classes) == len(self.classes) else split[split.labels >= 0] for split in splits)
+        return Dataset(tuple(classes), train, test, self.held_out)
 
     def under(self, protocol: Protocol) -> "Dataset":
         """The images that a run learns from and is scored on."""

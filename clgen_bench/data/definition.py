@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, field_validator, model_validator
 
 from clgen_bench.config.parsing import Model, merge, read_yaml, validate
-from clgen_bench.config.settings import PROFILES, ClassOrder
+from clgen_bench.config.profiles import PROFILES
+from clgen_bench.config.protocol import ClassOrder
 from clgen_bench.data import arrays, imagenet
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.folder import read_folder

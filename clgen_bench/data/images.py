@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -46,6 +46,10 @@ def shifted(images: Tensor, pixels: int) -> Tensor:
     return windows[torch.arange(count, device=images.device), :, down, across]
 
 
+def noisy(images: Tensor, spread: float) -> Tensor:
+    return images + spread * torch.randn_like(images) if spread else images
+
+
 @dataclass(frozen=True)
 class ImageSet:
     """Images with their labels. Indexing gives a smaller set, and `+` a larger one."""
@@ -54,6 +58,8 @@ class ImageSet:
     """uint8, (count, channels, height, width)"""
     labels: Tensor
     """int64, counting from 0 in the order in which the classes arrive"""
+    taken: ClassVar[int] = 0
+    """How many images `floats` has handed out in this process. The budget reads it before and after a step."""
 
     @classmethod
     def empty(cls) -> ImageSet:
@@ -86,9 +92,10 @@ class ImageSet:
 
     def repeated(self, count: int) -> ImageSet:
         """`count` images, each of these as nearly equally often as can be."""
-        return self if count == len(self) else self[torch.arange(count) * len(self) // count]
+        return self if len(self) in (0, count) else self[torch.arange(count) * len(self) // count]
 
     def floats(self) -> Tensor:
+        ImageSet.taken += len(self)
         return to_floats(self.images)
 
     def to(self, device: torch.device) -> ImageSet:
@@ -103,4 +110,4 @@ class ImageSet:
             while len(rows) < size:
                 rows = torch.cat([rows, torch.randperm(len(self), generator=generator, device=device)])
             batch, rows = self[rows[:size]], rows[size:]
-            yield batch.floats(), batch.labels
+            yield to_floats(batch.images), batch.labels

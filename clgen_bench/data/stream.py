@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import torch
 from avalanche.benchmarks import nc_benchmark
 from avalanche.benchmarks.utils import _make_taskaware_classification_dataset
 from torch import Tensor
 
-from clgen_bench.config.settings import Protocol
-from clgen_bench.data.dataset import Dataset, Split
+from clgen_bench.config.protocol import Protocol
+from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageSet, ImageShape, to_floats
+from clgen_bench.errors import StrategyError
 
 
 class _Items(torch.utils.data.Dataset):
@@ -47,8 +47,11 @@ class Benchmark:
         """How many classes have arrived by the end of each experience."""
         self.shape = ImageShape(*data.train.images.shape[1:])
 
-        order = [data.classes.index(name) for name in self.classes]
-        self._train, self._test = (_in_order(split, order, len(data.classes)) for split in (data.train, data.test))
+        data = data.only(self.classes)
+        self._train, self._test = (
+            ImageSet(torch.from_numpy(split.images), torch.from_numpy(split.labels))
+            for split in (data.train, data.test)
+        )
         # class_incremental_benchmark would drop leftover classes, and break the stock LwF, DER and iCaRL.
         scenario = nc_benchmark(
             _Items(self._train),
@@ -56,7 +59,7 @@ class Benchmark:
             len(self.sizes),
             task_labels=False,
             shuffle=False,
-            fixed_class_order=list(range(len(order))),
+            fixed_class_order=list(range(len(self.classes))),
             per_exp_classes=dict(enumerate(self.sizes)),
             class_ids_from_zero_from_first_exp=True,
         )
@@ -68,18 +71,25 @@ class Benchmark:
         experiences = definition.experiences(data.classes, order, protocol.class_order)
         return cls(data.under(protocol), experiences, definition)
 
+    def experience_after(self, done: int, labels: Sequence[int], experience: Any) -> int:
+        """The number of the experience that brings `labels`, or of the last if they are several experiences' worth."""
+        origin = getattr(getattr(experience, "benchmark", None), "clgen_benchmark", self)
+        if (origin.classes, origin.sizes) != (self.classes, self.sizes):
+            raise StrategyError("the strategy trains on another benchmark or class order than its Evaluation was given")
+        old = self.seen[done - 1] if done else 0
+        new = sorted(label for label in labels if label >= old)
+        if new != list(range(old, old + len(new))) or old + len(new) not in self.seen[done:]:
+            raise StrategyError(
+                f"after {old} classes came an experience with the labels {sorted(labels)}. Evaluation needs each of "
+                "the benchmark's experiences once, whole and in order, and so cannot follow an online stream"
+            )
+        return self.seen.index(old + len(new)) + 1
+
     def train_images(self, labels: range) -> ImageSet:
         return _with_labels(self._train, labels)
 
     def test_images(self, labels: range) -> ImageSet:
         return _with_labels(self._test, labels)
-
-
-def _in_order(split: Split, order: list[int], classes: int) -> ImageSet:
-    """Labelled by place in the order. A class that the order leaves out gets a label past its end."""
-    labels = np.full(classes, len(order))
-    labels[order] = np.arange(len(order))
-    return ImageSet(torch.from_numpy(split.images), torch.from_numpy(labels[split.labels]))
 
 
 def _with_labels(data: ImageSet, labels: range) -> ImageSet:

@@ -1,10 +1,11 @@
-"""One experience's optimisers: their schedule, the weight average, and the watch on the losses."""
+"""One experience's optimisers: their schedule, the weight average, and the watch and the log of the losses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
 from torch.optim import Optimizer
 
 from clgen_bench.config.settings import Settings
@@ -16,6 +17,11 @@ def has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def training_precision(settings: Settings, device: torch.device) -> str:
+    automatic = "bfloat16" if has_bfloat16(device) else "float32"
+    return automatic if settings.precision == "auto" else settings.precision
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
@@ -48,10 +54,15 @@ def decay_rates(optimizers: list[Optimizer], step: int, steps: int, decay: float
 class WeightAverage:
     """A moving average of the trained weights that can stand in for them."""
 
-    def __init__(self, optimizers: list[Optimizer], settings: Settings) -> None:
+    def __init__(self, optimizers: list[Optimizer], settings: Settings, modules: Iterable[nn.Module] = ()) -> None:
         self.momentum = settings.average
         trained = dict.fromkeys(parameter for optimizer in optimizers for parameter in parameters_of(optimizer))
-        self.weights = list(trained) if self.momentum else []
+        # Batch norm's statistics describe the weights that they were gathered under, so they are averaged alike.
+        norms = [module for module in modules if isinstance(module, _NormBase) and module.track_running_stats]
+        statistics = [
+            tensor for norm in norms for tensor in (norm.running_mean, norm.running_var) if tensor is not None
+        ]
+        self.weights = [*trained, *(statistics if settings.average_statistics else [])] if self.momentum else []
         self.averages = [weight.detach().clone() for weight in self.weights]
 
     @torch.no_grad()
@@ -88,3 +99,21 @@ class LossWatch:
 
     def first_bad_step(self) -> int | None:
         return None if self.finite else int(self.good_steps) + 1
+
+
+class LoggedValues:
+    """Running sums that stay on the device until a measurement reads them."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, tuple[Tensor | float, int]] = {}
+
+    def add(self, name: str, value: Tensor | float) -> None:
+        if isinstance(value, Tensor):
+            value = value.detach().float().mean() if value.dim() else value.detach().float()
+        total, count = self.sums.get(name, (0.0, 0))
+        self.sums[name] = total + (value if isinstance(value, Tensor) else float(value)), count + 1
+
+    def means(self) -> dict[str, float]:
+        means = {name: float(total) / count for name, (total, count) in self.sums.items()}
+        self.sums.clear()
+        return means

@@ -1,84 +1,86 @@
 """A strategy's state between experiences and within one, and how a fresh strategy takes it up."""
 
-import sys
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
+from clgen_bench.checkpoints.capture import capture
+from clgen_bench.checkpoints.graph import modules_in
+from clgen_bench.checkpoints.names import code_of
 from clgen_bench.checkpoints.randomness import random_state, set_random_state
-from clgen_bench.checkpoints.state import Snapshot, capture, restore
-from clgen_bench.learners.stand_in import go_through_the_motions
-from clgen_bench.learners.strategy import Strategy
+from clgen_bench.checkpoints.restore import Unbuildable, restore
+from clgen_bench.checkpoints.snapshot import Snapshot, require_same_architecture
+from clgen_bench.learners.contract import Midway
+from clgen_bench.learners.cost import Cost
+from clgen_bench.learners.stand_in import silence, stand_in
+from clgen_bench.nets.classifiers import Head
+
+if TYPE_CHECKING:
+    from clgen_bench.learners.template import StepTemplate
+
+_IN_PLACE = ("clock", "optimizers", "average", "(logged)")
 
 
-@dataclass
-class Midway:
-    """Where an experience stands. Its training set is not in it: that is drawn again."""
-
-    snapshot: Snapshot
-    random: dict[str, Any]
-    batches_taken: int
-    stopped: bool
-    steps_over: bool
-    """The plugins have already been told that the epoch is over."""
+def carried_state(strategy: StepTemplate, source: Any = None) -> Snapshot:
+    spent = {f"optimizer {index}": optimizer for index, optimizer in enumerate(strategy.adams)}
+    snapshot = capture(_lasting(strategy) | ({"(source)": source} if source else {}), _given(strategy) | spent)
+    snapshot.architecture = strategy.architecture_as_built
+    return snapshot
 
 
-def _lasting(strategy: Strategy) -> dict[str, Any]:
-    own = {name: value for name, value in strategy.own_attributes().items() if name not in strategy.temporary}
-    return own | {"plugins": strategy.method_plugins, "clock": strategy.clock}
-
-
-def _current(strategy: Strategy) -> dict[str, Any]:
-    engine = {"optimizers": strategy.optimizers, "average": strategy.average.averages}
-    return _lasting(strategy) | strategy.own_attributes() | engine
-
-
-def carried_state(strategy: Strategy) -> Snapshot:
-    """All that the strategy takes past an experience's end."""
-    return capture(_lasting(strategy), skip=[strategy, *strategy.optimizers])
-
-
-def midway_state(strategy: Strategy, steps_over: bool = False) -> Midway:
-    snapshot = capture(_current(strategy), skip=[strategy])
-    return Midway(snapshot, random_state(strategy.device), strategy.batches_taken, strategy._stop_training, steps_over)
-
-
-def weights_are_finite(strategy: Strategy) -> bool:
-    return all(weight.isfinite().all() for module in strategy.modules() for weight in module.parameters(recurse=False))
-
-
-def load_carried(strategy: Strategy, snapshot: Snapshot, sizes: Sequence[int]) -> None:
-    """Bring a fresh strategy to the end of the experiences of `sizes`.
-
-    A saved state holds values and no code. So the strategy first builds whatever it would have built by then
-    (grown heads, teachers, a generator for each class), by taking one step on a stand-in for each experience.
-    """
-    go_through_the_motions(strategy, sizes)
+def load_carried(strategy: StepTemplate, snapshot: Snapshot, sizes: Sequence[int]) -> None:
+    require_same_architecture(snapshot, strategy.architecture_as_built)
+    if snapshot.format > 1:
+        with suppress(Unbuildable):
+            _assign(strategy, snapshot, _lasting(strategy))
+            strategy.arrive_at(sizes)
+            return
+    # It holds something that only its own hooks can make, so they get one step on a stand-in for each experience.
+    with silence():
+        stream = stand_in(strategy.shape, sizes, strategy.rehearsal_images).train_stream
+        strategy.go_through(stream[len(strategy.experience_sizes) :])
     _assign(strategy, snapshot, _lasting(strategy))
 
 
-def load_midway(strategy: Strategy, midway: Midway) -> None:
-    """Call it once the experience has begun again."""
+def midway_state(strategy: StepTemplate, steps_over: bool) -> Midway:
+    snapshot = capture(_current(strategy), _given(strategy))
+    return Midway(snapshot, random_state(strategy.device), strategy.batches_taken, strategy._stop_training, steps_over)
+
+
+def load_midway(strategy: StepTemplate, midway: Midway) -> None:
     _assign(strategy, midway.snapshot, _current(strategy))
     strategy.skip_to(strategy.iteration, midway.batches_taken)
     strategy._stop_training, strategy.steps_over = midway.stopped, midway.steps_over
     set_random_state(midway.random, strategy.device)
 
 
-def _assign(strategy: Strategy, snapshot: Snapshot, live: dict[str, Any]) -> None:
-    # The classes that the strategy's own files define, such as a dataclass for the entries of a buffer.
-    files = [
-        sys.modules[cls.__module__]
-        for cls in takewhile(lambda cls: cls is not Strategy, type(strategy).__mro__)
-        if cls.__module__ in sys.modules
-    ]
-    classes = [
-        cls
-        for file in files
-        for cls in vars(file).values()
-        if isinstance(cls, type) and cls.__module__ == file.__name__
-    ]
-    for name, value in restore(snapshot, live, strategy.device, classes).items():
-        if name not in ("plugins", "clock", "optimizers", "average"):  # those were restored in place
+def _given(strategy: StepTemplate) -> dict[str, object]:
+    return {"strategy": strategy, "settings": strategy.settings, "shape": strategy.shape}
+
+
+def _lasting(strategy: StepTemplate) -> dict[str, Any]:
+    own = {name: None if name in strategy.temporary else value for name, value in strategy.own_attributes().items()}
+    return own | {"plugins": strategy.method_plugins, "clock": strategy.clock}
+
+
+def _current(strategy: StepTemplate) -> dict[str, Any]:
+    engine = {"optimizers": strategy.optimizers, "average": strategy.average.averages}
+    records = {"(logged)": strategy.logged_values.sums, "(cost)": vars(strategy.cost_meter.read())}
+    return _lasting(strategy) | strategy.own_attributes() | engine | records
+
+
+def _assign(strategy: StepTemplate, snapshot: Snapshot, live: dict[str, Any]) -> None:
+    values = restore(snapshot, live, strategy.device, _given(strategy), code_of(type(strategy)))
+    for name, value in values.items():
+        if name == "plugins":
+            strategy.method_plugins = value
+        elif name == "(cost)":
+            strategy.cost_meter.restart(Cost(**value))
+        elif name not in _IN_PLACE:
             setattr(strategy, name, value)
+    for module in modules_in(values):
+        module._apply(lambda tensor: tensor.to(strategy.device), recurse=False)
+        if snapshot.format == 1 and isinstance(module, Head):
+            module.activation = True  # as every head had then

@@ -1,13 +1,16 @@
-"""Made-up experiences, for taking a strategy through its hooks without the real data."""
+"""Made-up experiences, for `check`, and as the last way to rebuild what a saved state cannot describe."""
 
-from collections.abc import Sequence
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 import numpy as np
 
 from clgen_bench.data.dataset import Dataset, Split
 from clgen_bench.data.images import ImageShape
 from clgen_bench.data.stream import Benchmark
-from clgen_bench.learners.strategy import Strategy
 
 
 def stand_in(shape: ImageShape, sizes: Sequence[int], per_class: int) -> Benchmark:
@@ -21,9 +24,12 @@ def stand_in(shape: ImageShape, sizes: Sequence[int], per_class: int) -> Benchma
     return Benchmark(Dataset(classes, split, split), experiences)
 
 
-def go_through_the_motions(strategy: Strategy, sizes: Sequence[int]) -> None:
-    """One step on a stand-in for each experience, unseen by the evaluator."""
-    plugins, strategy.plugins, strategy.step_limit = strategy.plugins, [*strategy.method_plugins, strategy.clock], 1
-    for experience in stand_in(strategy.shape, sizes, strategy.rehearsal_images).train_stream:
-        strategy.train(experience)
-    strategy.plugins, strategy.step_limit = plugins, None
+@contextmanager
+def silence() -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable()
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

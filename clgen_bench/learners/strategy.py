@@ -13,13 +13,14 @@ from torch.optim import Optimizer
 
 from clgen_bench.checkpoints.graph import evaluating, modules_in
 from clgen_bench.config import settings as config
-from clgen_bench.data.images import ImageSet, shifted
+from clgen_bench.data.images import ImageSet, noisy, shifted
 from clgen_bench.errors import StrategyError
 from clgen_bench.learners.optimisation import trainable
-from clgen_bench.learners.template import Predictor, StepTemplate
+from clgen_bench.learners.strategy_learner import StrategyLearner
+from clgen_bench.learners.template import Predictor
 
 
-class Strategy(StepTemplate):
+class Strategy(StrategyLearner):
     """A method. It overrides `build`, and as it needs `begin`, `step`, `end` and `predictor`.
 
     One that can draw also defines `draw(labels)`, or `draw_any(count)` if it cannot choose the class.
@@ -32,7 +33,7 @@ class Strategy(StepTemplate):
     """Attributes that last for one experience, such as a teacher. They are not counted in state_bytes."""
     bound: ClassVar[Literal["upper", "lower"] | None] = None
     rehearsal_images: ClassVar[int] = 24
-    """Images a class in the one-step experiences that rebuild its structure before a state is loaded."""
+    """Images a class in the stand-in experiences that rebuild what a saved state cannot describe."""
 
     # What a method overrides
 
@@ -71,19 +72,15 @@ class Strategy(StepTemplate):
 
     # What a method calls
 
-    @property
-    def iteration(self) -> int:
-        """Steps done in this experience."""
-        return self.clock.train_exp_iterations
-
     def adam(self, *modules: nn.Module, lr: float | None = None, betas: tuple[float, float] | None = None) -> Optimizer:
         """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
         if not self.classes:
             raise StrategyError("call self.adam in begin(), not in build(): its optimiser lasts for one experience")
         self._grow(modules_in(modules))
         weights = [weight for weight in nn.ModuleList(modules).to(self.device).parameters() if weight.requires_grad]
-        lr, betas = lr or self.settings.lr, betas or self.settings.betas
+        lr, betas = self.settings.lr if lr is None else lr, betas or self.settings.betas
         self.optimizers.append(torch.optim.Adam(weights, lr, betas, fused=True))
+        self.adams.add(self.optimizers[-1])
         return self.optimizers[-1]
 
     def update(self, scores: Tensor, loss: Tensor) -> None:
@@ -96,6 +93,7 @@ class Strategy(StepTemplate):
             self.optimizer.zero_grad()
             self._before_backward()
             self._watch.see(self.loss)
+            self.logged_values.add("loss", self.loss)
             self.loss.backward(inputs=trainable(self.optimizer), retain_graph=self.retain_graph)
             self._after_backward()
             self._before_update()
@@ -106,23 +104,38 @@ class Strategy(StepTemplate):
         """Step any other optimiser on `loss`. Only its own weights get a gradient."""
         with self._autocast(False):
             self._watch.see(loss)
+            self.logged_values.add(self._loss_name(optimizer), loss)
             optimizer.zero_grad()
             loss.backward(inputs=trainable(optimizer), retain_graph=keep_graph)
             optimizer.step()
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Record a value beside the losses. Its mean between two measurements reaches metrics.csv and the loggers."""
+        if not isinstance(name, str) or not name.strip():
+            raise StrategyError(f"self.log takes a name and then a value, but the name is {name!r}")
+        self.logged_values.add(name, value)
 
     def next_batch(self) -> tuple[Tensor, Tensor]:
         """Take another batch. It becomes the one that plugins see."""
         self.mbatch = list(next(self._batches))
         self._unpack_minibatch()
         self.batches_taken += 1
+        self.cost_meter.cost.images += len(self.mb_x)
         return self.mb_x, self.mb_y
 
     def random_labels(self, low: int = 0, high: int | None = None) -> Tensor:
         """A batch of labels, uniform over the classes seen so far or over `range(low, high)`."""
-        return torch.randint(low, high or self.classes, (self.settings.batch_size,), device=self.device)
+        high = self.classes if high is None else high
+        if not 0 <= low < high <= self.classes:
+            raise StrategyError(
+                f"random_labels cannot draw from range({low}, {high}): there are {self.classes} classes"
+            )
+        return torch.randint(low, high, (self.settings.batch_size,), device=self.device)
 
     def random_batch(self, data: ImageSet) -> tuple[Tensor, Tensor]:
         """A batch of (images, labels) drawn from `data` with replacement."""
+        if not len(data):
+            raise StrategyError("random_batch cannot draw from an empty set of images")
         batch = data[torch.randint(len(data), (self.settings.batch_size,), device=self.device)]
         return batch.floats(), batch.labels
 
@@ -132,7 +145,7 @@ class Strategy(StepTemplate):
 
     def noisy(self, images: Tensor) -> Tensor:
         """With the settings' noise alone. A discriminator gets it on real images and fakes alike."""
-        return images + self.settings.noise * torch.randn_like(images) if self.settings.noise else images
+        return noisy(images, self.settings.noise)
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -146,3 +159,11 @@ class Strategy(StepTemplate):
                 yield
         finally:
             self._inferring = nested
+
+    def _loss_name(self, optimizer: Optimizer) -> str:
+        """After the attribute that holds the optimiser: `generator_optimizer` minimises the "generator loss"."""
+        for name, value in vars(self).items():
+            if value is optimizer:
+                return f"{name.removesuffix('optimizer').strip('_')} loss".strip()
+        number = next((index for index, each in enumerate(self.optimizers, 1) if each is optimizer), None)
+        return f"loss of optimiser {number}" if number else "other loss"

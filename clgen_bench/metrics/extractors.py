@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clgen_bench.checkpoints.randomness import forked_rng
-from clgen_bench.config.settings import FidSettings
+from clgen_bench.config.protocol import FidSettings
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import cache_path, read_or_make, safe_name
 

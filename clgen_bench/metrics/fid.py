@@ -10,12 +10,14 @@ from torch import Tensor
 from torch_fidelity import metric_fid, metric_kid, metric_prc
 
 from clgen_bench.checkpoints.randomness import derive_seed, forked_rng
-from clgen_bench.config.settings import FidSettings
+from clgen_bench.config.protocol import FidSettings
 from clgen_bench.data.images import ImageSet
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
+from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.inference import draw_classes
 from clgen_bench.metrics.extractors import Extractor
+from clgen_bench.store.rows import Measurement
 
 _NEIGHBOURS = 3
 _KID_SUBSET = 1000
@@ -34,7 +36,7 @@ def fid(generated: Tensor, real: Tensor) -> float:
 
 
 def companions(generated: Tensor, real: Tensor) -> dict[str, float]:
-    """KID, precision, recall and the floor, as far as there are enough images for each."""
+    """KID, precision and recall, as far as there are enough images for each."""
     fewest = min(len(generated), len(real))
     subsets = {"kid_subset_size": min(fewest, _KID_SUBSET), "kid_subsets": _KID_SUBSETS}
     kid = metric_kid.kid_features_to_metric(generated, real, verbose=False, **subsets)
@@ -42,11 +44,21 @@ def companions(generated: Tensor, real: Tensor) -> dict[str, float]:
     if fewest > _NEIGHBOURS:
         found = metric_prc.prc_features_to_metric(generated, real, prc_neighborhood=_NEIGHBOURS, verbose=False)
         scores |= {name: found[name] for name in ("precision", "recall")}
-    if len(real) >= 4:
-        # What a perfect generator would score: as many real images as were drawn, against the others.
-        shuffled, count = real[torch.randperm(len(real))], min(len(generated), len(real) // 2)
-        scores["fid_floor"] = fid(shuffled[:count], shuffled[count:])
     return scores
+
+
+def floor(real: Tensor, samples: int) -> float:
+    """What a perfect generator would score: as many real images as were drawn, against the others."""
+    shuffled, count = real[torch.randperm(len(real))], min(samples, len(real) // 2)
+    return fid(shuffled[:count], shuffled[count:])
+
+
+def fid_samples(
+    learner: Learner, benchmark: Benchmark, experience: int, per_class: int, source: Any = None
+) -> ImageSet:
+    """The images that are measured at the end of `experience`, counted from 1."""
+    with forked_rng(derive_seed(learner.seed, "fid", experience), learner.device):
+        return draw_classes(learner, benchmark.seen[experience - 1], per_class, benchmark.shape, source)
 
 
 class ClassFid:
@@ -61,19 +73,13 @@ class ClassFid:
         self.definition = self.extractor.definition | {"samples": settings.samples, "real": "all training images"}
         digest = hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()
         self.variant = f"{settings.extractor}-{settings.samples}-{digest[:6]}"
+        self._floors: dict[tuple[int, int], float] = {}
 
-    def measure(
-        self, source: Any, strategy: Any, experience: int, in_full: bool = False
-    ) -> Iterator[tuple[str, str, float]]:
-        """(metric, class, value) at the end of `experience`, counted from 1."""
-        classes = self.benchmark.seen[experience - 1]
-        seed = derive_seed(getattr(strategy, "seed", 0), "fid", experience)
-        with forked_rng(seed, strategy.device):
-            drawn = draw_classes(source, strategy, classes, self.samples, self.benchmark.shape)
-        for label, name in enumerate(self.benchmark.classes[:classes]):
-            with forked_rng(derive_seed(seed, label), strategy.device):
+    def measure(self, drawn: ImageSet, experience: int, seed: int, in_full: bool = False) -> Iterator[Measurement]:
+        for label, name in enumerate(self.benchmark.classes[: self.benchmark.seen[experience - 1]]):
+            with forked_rng(derive_seed(derive_seed(seed, "fid", experience), label), self.extractor.device):
                 scores = self._class_scores(drawn, label, in_full)
-            yield from ((metric, name, value) for metric, value in scores.items())
+            yield from (Measurement(metric, value, self.variant, class_name=name) for metric, value in scores.items())
 
     def _class_scores(self, drawn: ImageSet, label: int, in_full: bool) -> dict[str, float]:
         own = drawn.of_class(label)
@@ -81,4 +87,13 @@ class ClassFid:
         scored = own if len(own) >= 2 else drawn[torch.randperm(len(drawn))[: self.samples]]
         real = self.extractor.cached(self.benchmark.train_images(range(label, label + 1)).images)
         generated = self.extractor(scored.images)
-        return {"fid": fid(generated, real), "samples": len(own), **(companions(generated, real) if in_full else {})}
+        scores = {"fid": fid(generated, real), "samples": len(own), "real": len(real)}
+        if len(real) >= 4:
+            scores["fid_floor"] = self._floor(label, real, min(len(generated), len(real) // 2))
+        return scores | (companions(generated, real) if in_full else {})
+
+    def _floor(self, label: int, real: Tensor, count: int) -> float:
+        if (label, count) not in self._floors:
+            with forked_rng(derive_seed("floor", self.benchmark.classes[label]), torch.device("cpu")):
+                self._floors[label, count] = floor(real, count)
+        return self._floors[label, count]

@@ -1,7 +1,6 @@
 """Pictures of a generator's work."""
 
 import io
-from typing import Any
 
 import torch
 from PIL import Image
@@ -9,19 +8,20 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from clgen_bench.checkpoints.randomness import forked_rng
-from clgen_bench.learners.inference import draw_images, inference
+from clgen_bench.data.images import ImageShape
+from clgen_bench.learners.contract import Learner
 
 COLUMNS = 10
 
 
-def fixed_noise_images(strategy: Any) -> Tensor:
+def fixed_noise_images(learner: Learner, classes: int, shape: ImageShape) -> Tensor:
     """`COLUMNS` images of each class, from the same noise at every experience. Unconditional rows have no class."""
     rows = []
-    with inference(strategy):  # once: entering it visits every module, and some methods have modules for each class
-        for label in range(strategy.classes):
-            labels = torch.full((COLUMNS,), label, device=strategy.device)
-            with forked_rng(label, strategy.device):
-                rows.append(draw_images(strategy, labels, strategy.shape))
+    with learner.inference():  # once: entering it visits every module, and some methods have modules for each class
+        for label in range(classes):
+            labels = torch.full((COLUMNS,), label, device=learner.device)
+            with forked_rng(label, learner.device):
+                rows.append(learner.draw_bytes(labels, shape))
     return torch.cat(rows)
 
 

@@ -26,12 +26,16 @@ class _DownBlock(nn.Module):
         return F.avg_pool2d(self.body(images), 2) + self.shortcut(F.avg_pool2d(images, 2))
 
 
+class _PreActivations(int):
+    """A number of features that come straight from a convolution. Distances use them as they are, but no head does."""
+
+
 class Trunk(nn.Module):
     """Images -> `features` values each: three strided convolutions, or five residual blocks at 64x64."""
 
     def __init__(self, shape: ImageShape, width: int) -> None:
         super().__init__()
-        self.features = 64 * width
+        self.width = width
         if shape.height == 64:
             widths = pairwise([shape.channels, *(width << level for level in range(5))])
             self.layers = nn.Sequential(*(_DownBlock(*pair, first=not index) for index, pair in enumerate(widths)))
@@ -44,30 +48,49 @@ class Trunk(nn.Module):
                 DownConv(2 * width, 4 * width),
             )
 
+    @property
+    def features(self) -> int:
+        return _PreActivations(64 * self.width)
+
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images).permute(0, 2, 3, 1).flatten(1).float()  # channels-last, so nothing is copied
 
 
-class RealFakeHead(Linear):
+class Head(nn.Module):
+    """A linear layer, after a LeakyReLU if `activation`. By default only the `features` of a `Trunk` get that."""
+
+    activation: bool
+
+    def activated(self, features: Tensor) -> Tensor:
+        return F.leaky_relu(features, SLOPE) if self.activation else features
+
+
+def _needs_activation(features: int, activation: bool | None) -> bool:
+    return isinstance(features, _PreActivations) if activation is None else activation
+
+
+class RealFakeHead(Linear, Head):
     """Features -> one logit each, high for real images."""
 
-    def __init__(self, features: int) -> None:
-        super().__init__(features, 1)
+    def __init__(self, features: int, activation: bool | None = None) -> None:
+        super().__init__(int(features), 1)
+        self.activation = _needs_activation(features, activation)
 
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(F.leaky_relu(features, SLOPE)).squeeze(1).float()
+        return super().forward(self.activated(features)).squeeze(1).float()
 
 
-class ClassHead(nn.Module):
+class ClassHead(Head):
     """Features -> a score for each class seen so far."""
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, activation: bool | None = None) -> None:
         super().__init__()
         self.rows = ClassRows(features, bound=math.sqrt(6 / features))
         self.bias = ClassRows(1)
+        self.activation = _needs_activation(features, activation)
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.linear(F.leaky_relu(features, SLOPE), self.rows.weight, self.bias.weight.squeeze(1)).float()
+        return F.linear(self.activated(features), self.rows.weight, self.bias.weight.squeeze(1)).float()
 
 
 class Classifier(nn.Module):

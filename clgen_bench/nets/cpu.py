@@ -11,6 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 LARGEST = 16
 """A larger image needs polynomials of a degree at which float32 loses too many digits."""
@@ -53,6 +54,8 @@ def _on_blocks(kernel: Tensor) -> Tensor:
 
 def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
     float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
+    if is_in_torch_dispatch_mode():  # a count of FLOPs must not depend on the processor
+        return False
     return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and size <= LARGEST
 
 

@@ -39,7 +39,7 @@ class Generator(nn.Module):
 
     def __init__(self, shape: ImageShape, width: int, conditional: bool = True) -> None:
         super().__init__()
-        size = shape.height
+        size, self.width = shape.height, width
         self.noise_size = 100 if size == 28 else 128
         top = width * (16 if size == 64 else 4)
         self.project = Linear(self.noise_size, 16 * top)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from types import MethodType
 from typing import TypeVar
 
 import torch
@@ -15,8 +16,16 @@ SLOPE = 0.2
 
 
 def frozen_copy(module: M) -> M:
-    """A teacher: it does not learn, grow or start afresh."""
-    return copy.deepcopy(module).eval().requires_grad_(False)
+    """A teacher: it does not learn, grow or start afresh, and it stays in eval mode inside a model that trains."""
+    teacher = copy.deepcopy(module).eval().requires_grad_(False)
+    teacher.train = MethodType(_stay_as_it_is, teacher)  # type: ignore[method-assign]
+    return teacher
+
+
+def _stay_as_it_is(module: M, mode: bool = True) -> M:
+    """Unless it has been given something to learn again."""
+    thawed = any(weight.requires_grad for weight in module.parameters())
+    return type(module).train(module, mode and thawed)
 
 
 class Linear(nn.Linear):

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from clgen_bench.checkpoints.randomness import derive_seed, forked_rng
 from clgen_bench.data.images import ImageSet
-from clgen_bench.learners.inference import inference
-from clgen_bench.plugins.access import add_to_training, real_images
+from clgen_bench.errors import StrategyError, unknown
+from clgen_bench.learners.adapter import learner_of
 
 Chooser = Callable[[ImageSet, int], Tensor]
 """(one class's images, how many to keep) -> their row numbers"""
@@ -66,6 +66,11 @@ class ExemplarMemory(SupervisedPlugin):
         total: Callable[[int], int] | None = None,
     ) -> None:
         super().__init__()
+        if per_class is not None and per_class < 0:
+            raise StrategyError(f"ExemplarMemory cannot keep {per_class} images a class; None keeps them all")
+        for name, value, choices in (("when", when, ("start", "end")), ("mix", mix, ("once", "balanced", "none"))):
+            if value not in choices:
+                raise unknown(f"ExemplarMemory {name}", value, choices)
         self.per_class, self.choose, self.when, self.mix = per_class, choose, when, mix
         self.again_every, self.total = again_every, total
         self.data = ImageSet.empty()
@@ -75,45 +80,46 @@ class ExemplarMemory(SupervisedPlugin):
 
     def sample(self, per_class: int | None) -> ImageSet:
         """A random few of each class, sorted by label."""
-        if per_class is None or per_class >= max(self.counts):
+        if per_class is None or per_class >= max(self.counts, default=0):
             return self.data
         labels = self.data.labels
         shuffled = (labels + torch.rand(len(labels), device=labels.device) / 2).argsort()
         return self.data[shuffled[_first_rows(self.counts, per_class, labels.device)]]
 
     def after_train_dataset_adaptation(self, strategy: Any, **kwargs: Any) -> None:
-        new = real_images(strategy)
+        new = learner_of(strategy).real_images()
         if self.when == "start":
             self._remember(strategy, new)
         if self.mix == "once":
-            add_to_training(strategy, self.data)
+            learner_of(strategy).add_to_training(self.data)
         elif self.mix == "balanced":
             class_size = len(new) // len(new.labels.unique())
             old = (self.data.of_class(label) for label in range(int(new.labels.min())))
-            add_to_training(strategy, ImageSet.join(part.repeated(class_size) for part in old))
+            learner_of(strategy).add_to_training(ImageSet.join(part.repeated(class_size) for part in old))
 
     def before_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
         step = strategy.clock.train_exp_iterations
         if self.again_every and step and step % self.again_every == 0:
-            self._remember(strategy, real_images(strategy))
+            self._remember(strategy, learner_of(strategy).real_images())
 
     def after_training_exp(self, strategy: Any, **kwargs: Any) -> None:
         if self.when == "end":
-            self._remember(strategy, real_images(strategy))
+            self._remember(strategy, learner_of(strategy).real_images())
 
     def _remember(self, strategy: Any, new: ImageSet) -> None:
         labels = new.labels.unique().tolist()
-        quota = self.per_class or len(new) + len(self.data)
+        quota = len(new) + len(self.data) if self.per_class is None else self.per_class
         if self.total is not None:
             quota = min(quota, max(1, self.total(labels[-1] + 1) // (labels[-1] + 1)))
         parts = [self.data.of_class(label)[:quota] for label in range(labels[0])]
-        with inference(strategy):
+        with learner_of(strategy).inference():
             for label in labels:
                 candidates = new.of_class(label)
                 # By seed and class alone, so that strategies that choose alike keep the very same images.
                 seed = derive_seed(getattr(strategy, "seed", torch.initial_seed()), "exemplars", label)
                 with forked_rng(seed, strategy.device):
-                    parts.append(candidates[self.choose(candidates, min(quota, len(candidates)))])
+                    rows = self.choose(candidates, min(quota, len(candidates))) if quota else slice(0)
+                parts.append(candidates[rows])
         self.data, self.counts = ImageSet.join(parts), tuple(map(len, parts))
 
 

@@ -7,14 +7,11 @@ import torch
 from avalanche.core import SupervisedPlugin
 from torch import Tensor
 
-from clgen_bench.checkpoints.graph import modules_in
 from clgen_bench.config.settings import Initialisation
 from clgen_bench.errors import unknown
-from clgen_bench.learners.inference import class_scores
-from clgen_bench.learners.strategy import Strategy
+from clgen_bench.learners.adapter import learner_of
 from clgen_bench.nets.generators import Generator
 from clgen_bench.nets.layers import ClassRows
-from clgen_bench.plugins.access import real_images
 
 
 class ClassInitialisation(SupervisedPlugin):
@@ -31,15 +28,17 @@ class ClassInitialisation(SupervisedPlugin):
         self.mode, self.rows = mode, rows
 
     def before_training_exp(self, strategy: Any, **kwargs: Any) -> None:
-        data = real_images(strategy)
+        learner = learner_of(strategy)
+        data = learner.real_images()
         if not (old_classes := int(data.labels.min())):
             return
-        modules = strategy.modules() if isinstance(strategy, Strategy) else modules_in(strategy.model)
-        modules = [module for module in modules if any(weight.requires_grad for weight in module.parameters())]
+        modules = [
+            module for module in learner.modules() if any(weight.requires_grad for weight in module.parameters())
+        ]
         rows = [module.weight for module in modules if isinstance(module, ClassRows)]
         tensors = list(self.rows(strategy)) if self.rows else rows
         if self.mode == "improved":
-            start_from_donors(tensors, class_scores(strategy, data, old_classes), data.labels)
+            start_from_donors(tensors, learner.score_classes(data, old_classes), data.labels)
             return
         exclusive = set(tensors)
         for module in modules:

@@ -10,13 +10,13 @@ from torch.nn import functional as F
 
 from clgen_bench.data.images import ImageSet, ImageShape
 from clgen_bench.errors import RunFailed, StrategyError
+from clgen_bench.learners.adapter import learner_of
 from clgen_bench.learners.gan import discriminator_loss, generator_loss
 from clgen_bench.learners.inference import apply, draw_classes, drawing_kind
 from clgen_bench.learners.optimisation import decay_rates
 from clgen_bench.nets.classifiers import Classifier, RealFakeHead
 from clgen_bench.nets.generators import Generator
 from clgen_bench.nets.layers import ClassRows
-from clgen_bench.plugins.access import add_to_training, real_images
 from clgen_bench.plugins.initialisation import start_from_donors
 
 
@@ -33,29 +33,36 @@ class GenerativeReplay(SupervisedPlugin):
         self, source: Any = None, distinct: int | None = None, fewer: int = 0, per_class: int | None = None
     ) -> None:
         super().__init__()
+        if min(distinct or 0, fewer, per_class or 0) < 0:
+            raise StrategyError("GenerativeReplay cannot draw a negative number of images")
         self.source, self.distinct, self.fewer, self.per_class = source, distinct, fewer, per_class
         self.classes = self.real_count = 0
         self.drawn = ImageSet.empty()
 
     def after_train_dataset_adaptation(self, strategy: Any, **kwargs: Any) -> None:
-        source = strategy if self.source is None else self.source
-        if not drawing_kind(source):
+        learner = learner_of(strategy)
+        if not (learner.drawing_kind() if self.source is None else drawing_kind(self.source)):
             raise StrategyError("GenerativeReplay needs draw(labels) on the strategy, or a source such as GANSource")
-        real = real_images(strategy)
+        real = learner.real_images()
         old_classes, self.classes = self.classes, int(real.labels.max()) + 1
         self.real_count += len(real)
-        if old_classes:
-            wanted = max(1, (self.per_class or round(self.real_count / self.classes)) - self.fewer)
-            shape = ImageShape(*real.images.shape[1:])
-            drawn = draw_classes(source, strategy, old_classes, min(wanted, self.distinct or wanted), shape)
+        usual = round(self.real_count / self.classes) if self.per_class is None else self.per_class
+        wanted = max(1, usual - self.fewer) if usual else 0
+        distinct = wanted if self.distinct is None else min(wanted, self.distinct)
+        if old_classes and distinct:
+            drawn = draw_classes(learner, old_classes, distinct, ImageShape(*real.images.shape[1:]), self.source)
             drawn = drawn.repeated(wanted * old_classes)
-            add_to_training(strategy, drawn)
+            learner.add_to_training(drawn)
             if hasattr(self.source, "fit"):
                 self.drawn = drawn
 
     def after_training_exp(self, strategy: Any, **kwargs: Any) -> None:
         if hasattr(self.source, "fit"):
-            self.source.fit(real_images(strategy) + self.drawn)
+            data = learner_of(strategy).real_images() + self.drawn
+            if isinstance(self.source, GANSource) and getattr(strategy, "step_limit", None):
+                self.source.make_room(data)  # a stand-in experience need only give it its shape
+            else:
+                self.source.fit(data)
             self.drawn = ImageSet.empty()
 
 
@@ -74,7 +81,7 @@ class GANSource(nn.Module):
         return self.generator.draw(labels)
 
     def fit(self, data: ImageSet) -> None:
-        self._make_room(data)
+        self.make_room(data)
         groups = (self.generator.parameters(), [*self.judge.parameters(), *self.critic.parameters()])
         optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(group, self.lr, (0.5, 0.999)) for group in groups]
         batches = data.batches(self.batch_size, seed=int(torch.randint(2**31, ())))
@@ -94,7 +101,7 @@ class GANSource(nn.Module):
         if not all(weight.isfinite().all() for weight in self.parameters()):
             raise RunFailed("the weights of GANSource became NaN or infinite; a lower lr often helps")
 
-    def _make_room(self, data: ImageSet) -> None:
+    def make_room(self, data: ImageSet) -> None:
         self.to(data.images.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         old_classes, self.classes = self.classes, int(data.labels.max()) + 1
         rows = [module for module in self.modules() if isinstance(module, ClassRows)]

@@ -6,29 +6,32 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clgen_bench.config.parsing import flatten, merge
-from clgen_bench.config.settings import BUDGET, PROFILES, Protocol, Settings, resolve
-from clgen_bench.data.dataset import Dataset
+from clgen_bench.config.layers import Configuration, Profile
+from clgen_bench.config.protocol import FidSettings, Protocol
+from clgen_bench.config.settings import Settings
+from clgen_bench.data.benchmarks import find_benchmark
+from clgen_bench.data.dataset import MAX_BYTES, Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import safe_name
-from clgen_bench.registry import Method, find_benchmark, find_strategy
 
 if TYPE_CHECKING:
     import torch
 
-    from clgen_bench.learners.strategy import Strategy
+    from clgen_bench.runs.methods import Method
 
 RUNS = Path("results/runs")
+_NAMED_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Request:
     benchmark: str | Path | Definition
-    strategy: str | type[Strategy]
+    strategy: str | type
     profile: str = "fast"
     order: int = 1
     seed: int = 0
@@ -37,67 +40,107 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Task:
+    """A run's data, settings and place, whoever learns."""
+
     request: Request
+    name: str
+    """Of the strategy."""
     definition: Definition
-    method: Method
-    settings: Settings
-    protocol: Protocol
+    configuration: Configuration
     data: Dataset
     experiences: list[list[str]]
-    budget: dict[str, int]
-    """What every strategy gets, whatever this one's own defaults make of it."""
-    changed: dict[str, Any]
-    """The settings that differ from the profile's."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.configuration.protocol
+
+    @cached_property
+    def used(self) -> Dataset:
+        """The images that it learns from and is scored on."""
+        return self.data.under(self.protocol)
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for experience in self.experiences for name in experience]
 
     @property
     def config(self) -> dict[str, Any]:
         return {
             "benchmark": self.definition.name,
-            "strategy": self.method.name,
+            "strategy": self.name,
             "profile": self.request.profile,
             "order": None if self.protocol.class_order else self.request.order,
             "seed": self.request.seed,
-            **_values(self.settings, self.protocol),
-            "class_order": [name for experience in self.experiences for name in experience],
+            **self.configuration.values,
+            "class_order": self.classes,
         }
 
     def default_folder(self, root: Path = RUNS) -> Path:
         name = f"{self.request.profile}-order{self.request.order}-seed{self.request.seed}"
-        if self.changed:
-            name += "-" + hashlib.sha256(json.dumps(self.changed, sort_keys=True).encode()).hexdigest()[:8]
-        return root.joinpath(*map(safe_name, (self.definition.name, self.method.name, name)))
+        if changed := self.configuration.changed:
+            name += "-" + hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
+        return root.joinpath(*map(safe_name, (self.definition.name, self.name, name)))
+
+    @cached_property
+    def test_set(self) -> dict[str, Any]:
+        held_out = self.data.held_out and self.protocol.split == "test"
+        used = self.used.only(self.classes)
+        return {"held_out": held_out, "copies": used.test_copies(), "images": len(used.test.labels)}
+
+    def describe_data(self) -> str:
+        used, test = self.used.only(self.classes), self.test_set
+        scored = "held-out" if test["held_out"] else self.protocol.split
+        copies = f" ({test['copies']:,} of them copies of training images)" if test["copies"] else ""
+        names = " | ".join(", ".join(experience) for experience in self.experiences)
+        if len(self.classes) > _NAMED_CLASSES:
+            names = ", ".join([*self.classes[:_NAMED_CLASSES], "..."])
+        return (
+            f"{self.definition.name}: {len(used.train.labels):,} training and {test['images']:,} {scored} "
+            f"images{copies}"
+            f"\n{len(self.classes)} classes in {len(self.experiences)} experiences: {names}"
+        )
+
+
+@dataclass(frozen=True)
+class Plan(Task):
+    method: Method
 
 
 def make_plan(request: Request) -> Plan:
     """Checks what is cheap first: torch and the data take seconds to load."""
+    definition, profile = checked_start(request)
+    from clgen_bench.runs.methods import find_strategy
+
+    method = find_strategy(request.strategy)
+    configuration = method.configure(profile, request.settings)
+    data = definition.load(request.data_dir)
+    experiences = definition.experiences(data.classes, request.order, configuration.protocol.class_order)
+    if method.draws:
+        require_room(configuration.protocol.fid, sum(map(len, experiences)), data.train.images[0].size)
+    return Plan(request, method.name, definition, configuration, data, experiences, method)
+
+
+def checked_start(request: Request) -> tuple[Definition, Profile]:
     if request.seed < 0:
         raise UserError(f"seed {request.seed} is out of range; the nearest valid seed is 0")
     definition = find_benchmark(request.benchmark)
     definition.check_order(request.order)
-    shared = definition.profile(request.profile)
-    method = find_strategy(request.strategy)
-    own = strategy_defaults(method.cls, request.profile, definition.image_size, definition.name)
-    settings, protocol = resolve(method.cls.Settings, shared, own, request.settings)
-    given = merge(shared, request.settings)
-    common, _ = resolve(Settings, {key: given[key] for key in BUDGET if key in given})
-
-    data = definition.load(request.data_dir)
-    experiences = definition.experiences(data.classes, request.order, protocol.class_order)
-    # A setting with no default has no usual value.
-    fields = method.cls.Settings.model_fields
-    required = {key: getattr(settings, key) for key, field in fields.items() if field.is_required()}
-    usual = flatten(_values(*resolve(method.cls.Settings, required, shared, own)))
-    values = flatten(_values(settings, protocol))
-    changed = {key: value for key, value in values.items() if key in required or value != usual.get(key)}
-    budget = {key: getattr(common, key) for key in BUDGET}
-    return Plan(request, definition, method, settings, protocol, data, experiences, budget, changed)
+    return definition, profile_of(definition, request.profile)
 
 
-def strategy_defaults(cls: type[Strategy], profile: str, image_size: int, benchmark: str = "") -> dict[str, Any]:
-    names = [profile] if profile in PROFILES[image_size] else ["fast", profile]
-    keys = [key for name in names for key in (name, f"{name}/{image_size}", f"{name}/{benchmark}")]
-    return merge(*(cls.profiles.get(key, {}) for key in keys))
+def profile_of(definition: Definition, name: str) -> Profile:
+    return Profile(name, definition.image_size, definition.name, definition.profile(name))
+
+
+def require_room(fid: FidSettings, classes: int, image_bytes: int) -> None:
+    if fid.extractor != "none" and fid.samples * classes * image_bytes > MAX_BYTES:
+        most = MAX_BYTES // (classes * image_bytes)
+        raise UserError(f"fid.samples={fid.samples} of {classes} classes would not fit in memory; the most is {most}")
 
 
 def choose_device(name: str) -> torch.device:
@@ -108,7 +151,3 @@ def choose_device(name: str) -> torch.device:
     if name not in choices:
         raise unknown("device on this machine:", name, choices)
     return torch.device(name if name != "auto" else "cuda" if "cuda" in choices else "cpu")
-
-
-def _values(settings: Settings, protocol: Protocol) -> dict[str, Any]:
-    return settings.model_dump(mode="json") | protocol.model_dump(mode="json")

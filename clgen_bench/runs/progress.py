@@ -1,16 +1,51 @@
 """How work shows its progress: a bar in a terminal, plain lines in a pipe."""
 
+from __future__ import annotations
+
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+if TYPE_CHECKING:
+    from clgen_bench.metrics.evaluation import Evaluation
+
 Show = Callable[[float, str], None]
 """(the share that is done, what is going on)"""
 
+Say = Callable[[str], None]
+
 _LINE_SECONDS = 10
+_SHOW_SECONDS = 0.5
+
+
+def to_stderr(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class RunProgress:
+    """Says where a run stands, with its latest scores."""
+
+    def __init__(self, evaluator: Evaluation, show: Show) -> None:
+        self.evaluator, self._show, self.shown_at = evaluator, show, 0.0
+
+    def show_now_and_then(self, experiences_done: int, step: int, steps: int) -> None:
+        if time.monotonic() - self.shown_at >= _SHOW_SECONDS:
+            self.show(experiences_done, step / steps, f"step {step}/{steps}")
+
+    def show(self, experiences_done: int, share_of_next: float, doing: str) -> None:
+        self.shown_at, experiences = time.monotonic(), len(self.evaluator.benchmark.sizes)
+        parts = [f"experience {experiences_done + 1}/{experiences}", doing]
+        if accuracy := next((row for row in reversed(self.evaluator.rows) if row.metric == "accuracy"), None):
+            parts.append(f"acc {accuracy.value:.1f}")
+        for name, value in self.evaluator.last_metric_results.items():
+            if name.startswith("summary/final_fid"):
+                parts.append(f"FID{name.removeprefix('summary/final_fid')} {value:.1f}")
+        self._show((experiences_done + share_of_next) / experiences, ", ".join(parts))
 
 
 @contextmanager

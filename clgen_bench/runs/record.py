@@ -5,81 +5,110 @@ from __future__ import annotations
 import difflib
 import hashlib
 import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
 
 from clgen_bench.config.parsing import flatten
 from clgen_bench.config.settings import BUDGET
+from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
-from clgen_bench.registry import BUILT_IN_PACKAGE
-from clgen_bench.runs.plan import Plan
-from clgen_bench.store.folder import DamagedRecord, Record, RunFolder
-
-if TYPE_CHECKING:
-    from clgen_bench.learners.strategy import Strategy
+from clgen_bench.learners.contract import Learner
+from clgen_bench.learners.cost import Cost, departures
+from clgen_bench.metrics.fid import ClassFid
+from clgen_bench.runs.identity import BUILT_IN, file_text
+from clgen_bench.runs.methods import Method
+from clgen_bench.runs.plan import Plan, Task
+from clgen_bench.store.folder import DamagedRecord, RunFolder
+from clgen_bench.store.migration import FORMAT, Record
+from clgen_bench.store.syntax import fingerprint, parsed
 
 _LIBRARIES = ("torch", "torchvision", "avalanche-lib", "torch-fidelity", "timm", "numpy")
+_DIFF_LINES = 40
 START_OVER = "to start over, use 'run --restart' or delete the folder; or choose another --out"
 
 
-def new_record(plan: Plan, strategy: Strategy) -> Record:
-    from clgen_bench.learners.inference import drawing_kind
-
-    fid = strategy.evaluator.fid
-    own_budget = [f"{key}={getattr(plan.settings, key)}" for key in BUDGET if plan.config[key] != plan.budget[key]]
+def task_record(task: Task, fid: ClassFid | None) -> Record:
+    """All that does not depend on who learns."""
     return {
-        "format": 1,
+        "format": FORMAT,
         "status": "running",
-        "config": plan.config,
-        "changed": plan.changed,
-        "budget": plan.budget,
-        "departure": ", ".join(filter(None, [*own_budget, strategy.departure()])) or None,
-        "experiences": plan.experiences,
-        "image_shape": list(strategy.shape),
-        "dataset_checksum": plan.data.checksum,
-        "benchmark_file": str(file) if (file := plan.definition.user_file) else None,
-        "strategy": {
-            "installed": plan.method.installed,
-            "draws": drawing_kind(strategy),
-            "bound": strategy.bound,
-            "source": plan.method.source,
-        },
+        "started": datetime.now(UTC).isoformat(),
+        "config": task.config,
+        "changed": task.configuration.changed,
+        "budget": task.configuration.budget,
+        "departure": None,
+        "measured": None,
+        "imported": False,
+        "experiences": task.experiences,
+        "image_shape": list(task.data.train.images.shape[1:]),
+        "dataset_checksum": task.data.checksum,
+        "test_set": task.test_set,
+        "benchmark_file": str(file) if (file := task.definition.user_file) else None,
         "fid_variant": fid.variant if fid else None,
         "fid_definitions": {fid.variant: fid.definition} if fid else {},
-        **environment(strategy),
         "summary": None,
     }
 
 
-def environment(strategy: Strategy) -> dict[str, Any]:
-    import torch
+def new_record(plan: Plan, learner: Learner, fid: ClassFid | None) -> Record:
+    method, budget = plan.method, plan.configuration.budget
+    own_budget = [f"{key}={plan.config[key]}" for key in BUDGET if plan.config[key] != budget[key]]
+    bound = getattr(method.cls, "bound", None)
+    return (
+        task_record(plan, fid)
+        | {
+            "departure": ", ".join(filter(None, [*own_budget, learner.departure()])) or None,
+            "strategy": {"installed": method.installed, "draws": method.draws, "bound": bound, "source": method.source},
+            "code": method.code.record,
+        }
+        | environment(learner)
+    )
 
-    cuda = strategy.device.type == "cuda"
+
+def measured(costs: Sequence[Cost], record: Record) -> dict[str, Any] | None:
+    if len(costs) < len(record["experiences"]):  # it began before runs measured themselves
+        return None
+    lists = {key: [asdict(cost)[key] for cost in costs] for key in ("steps", "updates", "images")}
+    found = departures(costs, record["budget"], ImageShape(*record["image_shape"]))
+    return lists | {"weights": max(cost.weights for cost in costs), "departures": found}
+
+
+def environment(learner: Learner) -> dict[str, Any]:
+    cuda = learner.device.type == "cuda"
     return {
         "code_version": code_version(),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
-        "device": strategy.device.type,
-        "hardware": torch.cuda.get_device_name(strategy.device) if cuda else torch.cpu.get_capabilities()["cpu_name"],
+        "versions": library_versions(),
+        "device": learner.device.type,
+        "hardware": torch.cuda.get_device_name(learner.device) if cuda else torch.cpu.get_capabilities()["cpu_name"],
         "threads": torch.get_num_threads(),
-        "precision": strategy.precision,
+        "precision": learner.precision,
     }
+
+
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
 @cache
 def code_version() -> str:
     digest = hashlib.sha256()
-    for package in ("clgen_bench", BUILT_IN_PACKAGE):
+    for package in ("clgen_bench", BUILT_IN):
         for file in sorted(Path(str(files(package))).rglob("*.py")):
             digest.update(file.read_bytes())
     return f"{version('clgen-bench')}+{digest.hexdigest()[:8]}"
 
 
-def earlier_record(plan: Plan, folder: RunFolder, restart: bool = False) -> Record | None:
-    """The record of this very run, if it has begun and is not to start over. Any other run is refused."""
+def stored_record(folder: RunFolder, restart: bool) -> Record | None:
+    """Of the run that the folder holds, unless that is to be replaced. Another program's files never are."""
     if not folder.record_file.exists():
         if foreign := [file for file in folder.own_files() if file.suffix != PARTIAL_SUFFIX]:
             raise UserError(f"{foreign[0]} belongs to no run and would be overwritten; choose another --out")
@@ -90,27 +119,63 @@ def earlier_record(plan: Plan, folder: RunFolder, restart: bool = False) -> Reco
         if restart:
             return None
         raise UserError(f"{error}; {START_OVER}") from None
-    if restart:
+    return None if restart else record
+
+
+def earlier_record(plan: Plan, folder: RunFolder, restart: bool = False) -> Record | None:
+    """The record of this very run, if it has begun and is not to start over. Any other run is refused."""
+    if not (record := stored_record(folder, restart)):
         return None
-    # A setting that came with a later version of the code has a default that does what the earlier one did.
+    if record["imported"]:
+        raise UserError(f"{folder.path} holds imported results; {START_OVER}")
+    # A setting that the user's file has gained since has a default that does what its code did before.
     defaults = type(plan.settings).model_construct().model_dump(mode="json", warnings=False)
     there = _identity(defaults | record["config"], record["experiences"], record["dataset_checksum"])
     here = _identity(plan.config, plan.experiences, plan.data.checksum)
-    if changes := [
+    changes = [
         f"{key} is {there[key]} there, {value} here" for key, value in here.items() if there.get(key, value) != value
-    ]:
+    ]
+    if changes:
         raise UserError(f"{folder.path} holds another run ({'; '.join(changes)}); {START_OVER}")
-    if unseen := plan.changed.keys() - there.keys():
+    if unseen := plan.configuration.changed.keys() - there.keys():
         raise UserError(f"{folder.path} holds a run without the setting {min(unseen)}; {START_OVER}")
-    require_same_source(record, plan.method.source, f"{folder.path} holds a run of", START_OVER)
+    difference = code_difference(record, plan.method)
+    if difference is not None and record["status"] == "failed" and not folder.model_file(1).exists():
+        return None  # the code has been mended, and the run had not got through one experience
+    if difference is not None:
+        raise UserError(
+            f"{folder.path} holds a run of another version of the strategy's code; {START_OVER}{difference}"
+        )
+    if doubt := _doubt(record, plan.method):
+        raise UserError(f"{folder.path} holds a run that may be of other code: {doubt}; {START_OVER}")
     return record
 
 
-def require_same_source(record: Record, source: str | None, subject: str, fix: str) -> None:
-    if (saved := record["strategy"]["source"]) != source:
-        old, new = (saved or "").splitlines(), (source or "").splitlines()
-        diff = "\n".join(list(difflib.unified_diff(old, new, "in the run", "now", n=1, lineterm=""))[:40])
-        raise UserError(f"{subject} another version of the strategy's file; {fix}\n{diff}")
+def code_difference(record: Record, method: Method) -> str | None:
+    """None if the run is of this code as far as it knows. Otherwise the lines that differ."""
+    saved, old, new = record["code"], record["code"]["listing"], method.code.listing
+    if _knows_only_its_file(record):
+        text = file_text(method.cls)
+        same = text is not None and fingerprint(parsed(text)) == saved["file"]
+        old, new = record["strategy"]["source"], text
+    else:
+        same = saved["digest"] == method.code.digest
+    if same:
+        return None
+    if not (old and new):
+        return f"\n{'It' if new else 'This'} is the built-in strategy as released, and the other has been edited."
+    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), "in the run", "now", n=1, lineterm="")
+    return "".join(f"\n{line}" for line in list(lines)[:_DIFF_LINES])
+
+
+def _doubt(record: Record, method: Method) -> str | None:
+    if _knows_only_its_file(record) and method.code.file is None:
+        return "it is from a version that did not record the files that a strategy imports"
+    return method.code.unknown
+
+
+def _knows_only_its_file(record: Record) -> bool:
+    return record["code"]["file"] is not None and record["code"]["listing"] is None
 
 
 def _identity(config: dict[str, Any], experiences: list[list[str]], checksum: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,7 +118,9 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """A folder that this has made is removed again if nothing is written to it."""
         lock = FileLock(self.path / ".lock", timeout=0)
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -132,6 +134,11 @@ class RunFolder:
             yield
         finally:
             lock.release()
+            if made and not any(entry.name != ".lock" for entry in self.path.iterdir()):
+                with suppress(OSError):  # another run has begun beside it
+                    Path(lock.lock_file).unlink(missing_ok=True)
+                    for folder in made:
+                        folder.rmdir()
 
 
 def _text(cell: str) -> str | None:

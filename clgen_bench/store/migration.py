@@ -7,7 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from clgen_bench.config.settings import Protocol, Settings
+from clgen_bench.config.protocol import Protocol
+from clgen_bench.config.settings import Settings
 from clgen_bench.store.syntax import digest, fingerprint, parsed
 
 FORMAT = 2

@@ -19,6 +19,19 @@ class Row(NamedTuple):
     value: float
 
 
+class Measurement(NamedTuple):
+    """A row before it has its place in training."""
+
+    metric: str
+    value: float
+    variant: str | None = None
+    task: int | None = None
+    class_name: str | None = None
+
+    def at(self, experience: int, iteration: int) -> Row:
+        return Row(experience, iteration, self.metric, self.variant, self.task, self.class_name, self.value)
+
+
 def summarise(rows: Iterable[Row], fid_variant: str | None = None) -> Summary:
     """The scores of the experiences in `rows`, with the FID of one definition."""
     by_metric = defaultdict(list)
@@ -72,7 +85,7 @@ def _task_average(curves: list[list[Row]]) -> float | None:
 
 
 def _own_last(curve: list[Row]) -> float:
-    return [row.value for row in curve if row.experience == row.task][-1]
+    return [row.value for row in curve if row.experience == curve[0].experience][-1]
 
 
 def _forgetting(confusion: list[Row]) -> float | None:

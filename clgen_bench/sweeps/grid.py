@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from clgen_bench.config.parsing import Model, flatten, merge, parse_yaml, read_yaml, validate
+from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 from clgen_bench.data.definition import Text
 from clgen_bench.errors import UserError
-from clgen_bench.registry import benchmark_files, find_benchmark
+from clgen_bench.learners.catalogue import PREFIX
 from clgen_bench.runs.plan import RUNS, Request
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Sweep(Model):
     seed: Several[int] = [0]
     set: dict[str, Any] = {}
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    log: Annotated[list[str], BeforeValidator(_as_list)] = []
     out: Path = RUNS
     report: str = "report"
     """The folder in `out` that the report goes to."""
@@ -98,7 +100,7 @@ def _anchored(values: dict[str, Any], base: Path) -> dict[str, Any]:
 
     def strategy(name: Any) -> Any:
         file, colon, cls = str(name).rpartition(":")
-        return f"{absolute(file)}:{cls}" if colon else name
+        return f"{absolute(file)}:{cls}" if colon and not name.startswith(PREFIX) else name
 
     paths = {key: absolute(values[key]) for key in ("out", "data_dir") if values.get(key)}
     lists = {"benchmark": benchmark, "strategy": strategy}

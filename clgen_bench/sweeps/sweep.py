@@ -4,13 +4,12 @@ from dataclasses import replace
 from functools import cache
 
 from clgen_bench.config.parsing import flatten
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import safe_name
-from clgen_bench.registry import find_benchmark
-from clgen_bench.report.terminal import print_table
+from clgen_bench.reports.terminal import print_table
 from clgen_bench.runs.plan import Request, choose_device, make_plan
-from clgen_bench.runs.progress import display
-from clgen_bench.runs.record import earlier_record
+from clgen_bench.runs.progress import display, to_stderr
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.sweeps.cell import Cell, fingerprint
 from clgen_bench.sweeps.grid import Sweep
@@ -28,7 +27,10 @@ def carry_out(
         )
         return
     todo = [cell for cell, state in states if state != "finished"]
-    print(f"{len(states)} runs, {len(states) - len(todo)} of them finished", flush=True)
+    reused = " and reused" if len(todo) < len(states) else ""
+    print(f"{len(states)} runs, {len(states) - len(todo)} of them finished{reused}", flush=True)
+    for description in dict.fromkeys(cell.description for cell in todo):
+        to_stderr(description)
     with display() as show:
         if slurm:
             from clgen_bench.sweeps.slurm import run_on_slurm
@@ -41,7 +43,7 @@ def carry_out(
             failures = run_here(todo, device, jobs or 1, show)
 
     if finished := [cell.folder.path for cell, _ in states if cell.label not in failures]:
-        from clgen_bench.report.writing import write_report
+        from clgen_bench.reports.writing import write_report
 
         write_report(finished, sweep.out / safe_name(sweep.report))
     if failures:
@@ -53,16 +55,23 @@ def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
     """Each run with its state. Any mistake in any of them is raised now."""
     import torch
 
+    from clgen_bench.runs.loggers import require_loggers
+    from clgen_bench.runs.record import earlier_record
     from clgen_bench.runs.runner import prepare
 
     definitions = cache(find_benchmark)  # so that each dataset is read once
     cells: dict[RunFolder, tuple[Cell, str]] = {}
+    descriptions: dict[str, str] = {}
     prepared = set()
+    require_loggers(sweep.log)
     for request in sweep.requests():
         label = _label(request, sweep)
         try:
             plan = make_plan(replace(request, benchmark=definitions(request.benchmark)))
-            cell = Cell(request, RunFolder(plan.default_folder(sweep.out).resolve()), label, fingerprint(plan))
+            folder = RunFolder(plan.default_folder(sweep.out).resolve())
+            task = repr((request.benchmark, request.order, plan.protocol))
+            descriptions[task] = descriptions.get(task) or plan.describe_data()
+            cell = Cell(request, folder, label, fingerprint(plan), descriptions[task], tuple(sweep.log))
             if cell.folder in cells and cells[cell.folder][0].fingerprint != cell.fingerprint:
                 raise UserError(f"it would share a folder with {cells[cell.folder][0].label}; rename one of the two")
             record = earlier_record(plan, cell.folder)

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,8 +14,10 @@ from multiprocessing.process import BaseProcess
 import torch
 from threadpoolctl import threadpool_limits
 
+from clgen_bench.config.code import explanation
 from clgen_bench.errors import RunFailed, UserError
-from clgen_bench.runs.progress import Show
+from clgen_bench.runs.pipes import outliving_readers
+from clgen_bench.runs.progress import Show, to_stderr
 from clgen_bench.runs.signals import Stopper
 from clgen_bench.sweeps.cell import Cell
 
@@ -51,6 +52,8 @@ def share_out(jobs: int, runs: int, device: str, cores: int, gpus: int) -> list[
 def run_here(cells: list[Cell], device: str, jobs: int, show: Show) -> dict[str, str]:
     """Returns why each run that failed did so, by its label."""
     free = share_out(jobs, len(cells), device, torch.get_num_threads(), torch.cuda.device_count())
+    if cells:
+        to_stderr(f"training on {', '.join(dict.fromkeys(slot.device for slot in free))}, {len(free)} at a time")
     if len(free) < min(jobs, len(cells)):
         print(f"running {len(free)} at a time, not {jobs}: there are no more cores or GPUs", flush=True)
     context = multiprocessing.get_context("forkserver")
@@ -115,14 +118,15 @@ def _work(cell: Cell, slot: Slot, parent: Connection) -> None:
             parent.send((share, None))
 
     try:
-        with threadpool_limits(slot.threads):
-            cell.run(slot.device, show)
+        with threadpool_limits(slot.threads), outliving_readers():
+            cell.run(slot.device, show, say=lambda text: None)  # the sweep has said it for all
     except KeyboardInterrupt:
         sys.exit(130)
     except (UserError, RunFailed) as error:
         parent.send((0.0, str(error)))
     except Exception as error:
-        traceback.print_exc()
+        with suppress(BrokenPipeError):
+            to_stderr(explanation(error))
         parent.send((0.0, f"{type(error).__name__}: {error}"))
 
 

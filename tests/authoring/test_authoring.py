@@ -55,9 +55,14 @@ def test_a_name_is_never_a_path_or_code(cli):
             + "counter = itertools.count(1)\n        self.count = lambda: next(counter)\n"
             + STEPS
             + "super().step(images / self.count(), labels)",
+            "cannot hold count.counter",
+        ),
+        (STEPS + "Mine.last = images; super().step(images, labels)", "the class attribute Mine.last"),
+        (
+            STEPS + "super().step(images * (1 + (self.model.head.rows.weight.grad is None) * self.iteration), labels)",
             "differs from an unbroken run",
         ),
-        (STEPS + "undefined", "mine.py, line 9: NameError"),
+        (STEPS + "undefined", 'mine.py", line 9, in step'),
         ("    def build(self):\n        pass", "must set self.model"),
     ],
 )

@@ -1,5 +1,8 @@
+import array
 import json
+import os
 import random
+import subprocess
 from collections import Counter, defaultdict, deque
 from types import SimpleNamespace
 
@@ -8,9 +11,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
 
 from clgen_bench import UserError
-from clgen_bench.checkpoints.state import Snapshot, capture, restore
+from clgen_bench.checkpoints.capture import capture
+from clgen_bench.checkpoints.restore import restore
 
 KEYS = st.none() | st.booleans() | st.integers() | st.text(max_size=3)
 PLAIN = st.recursive(
@@ -22,9 +28,8 @@ PLAIN = st.recursive(
 
 def round_trip(value, live=None):
     snapshot = capture({"x": value})
-    return restore(Snapshot(json.loads(json.dumps(snapshot.tree)), snapshot.tensors), {"x": live}, torch.device("cpu"))[
-        "x"
-    ]
+    snapshot.tree = json.loads(json.dumps(snapshot.tree))
+    return restore(snapshot, {"x": live}, torch.device("cpu"))["x"]
 
 
 @given(PLAIN, PLAIN)
@@ -72,7 +77,7 @@ def test_random_generators_go_on_where_they_were(make, draw):
     assert draw(round_trip(original, make(2))) == draw(original)
 
 
-@pytest.mark.parametrize("value", [iter([]), torch.utils.data.TensorDataset(torch.zeros(1)), object()])
+@pytest.mark.parametrize("value", [iter([]), array.array("b", [1]), Image.new("L", (2, 2)), object()])
 def test_what_cannot_be_saved_is_named(value):
     with pytest.raises(UserError, match=r"cannot hold plugin\.buffer"):
         capture({"plugin": SimpleNamespace(buffer=value)})
@@ -85,6 +90,45 @@ def test_modes_frozen_weights_and_late_modules_come_back():
     assert (second.training, second.weight.requires_grad, second.weight.shape) == (True, True, (3, 2))
 
 
-def test_restoring_builds_no_class_that_only_the_state_names():
+def test_a_module_that_nobody_has_built_comes_back_whole():
+    saved = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
+    saved.activation = torch.tanh
+    saved(inputs := torch.randn(4, 2))
+    restored = round_trip(saved.eval())
+    assert (restored.state_dict().keys(), restored.activation) == (saved.state_dict().keys(), torch.tanh)
+    assert torch.equal(restored(inputs), saved(inputs))
+
+
+def test_what_was_one_object_and_has_become_two_comes_back_as_two():
+    first, second = round_trip([torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)], live=[torch.nn.Linear(1, 1)] * 2)
+    assert first.weight != second.weight
+
+
+@given(
+    st.sampled_from([np.uint8, np.int16, np.int64, np.float32, np.float64, bool]).flatmap(
+        lambda dtype: arrays(dtype, (4, 20), elements={"allow_nan": False})
+    )
+)
+def test_lists_of_numbers_come_back_exactly_and_count_no_more_than_their_array(numbers):
+    assert repr(round_trip(numbers.tolist())) == repr(numbers.tolist())
+    assert numbers.size <= capture({"x": numbers.tolist()}).size <= numbers.nbytes
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        ["function", [f"{os.system.__module__}:system", {}], "builtins:builtin_function_or_method"],
+        ["function", ["torch.serialization:load", {}], "builtins:function"],
+        ["function", ["torch.nn.modules.module:torch.load", {}], "builtins:function"],
+        ["partial", [["function", ["torch.nn.functional:relu", {}], "builtins:function"], None, None], ""],
+        ["object", {}, f"{subprocess.__name__}:Popen"],
+        ["constant", "subprocess:Popen", "builtins:type"],
+        ["object", {}, "never.imported:Class"],
+    ],
+)
+def test_a_state_cannot_name_other_code_and_a_refused_one_changes_nothing(node):
+    snapshot, live = capture({"kept": [1]}), {"kept": [2]}
+    snapshot.tree["x"] = node
     with pytest.raises(UserError, match="cannot restore x"):
-        round_trip(torch.nn.Linear(1, 1), live=None)
+        restore(snapshot, live, torch.device("cpu"))
+    assert live == {"kept": [2]}

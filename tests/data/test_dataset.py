@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import UserError, define_benchmark
-from clgen_bench.config.settings import Protocol
+from clgen_bench.config.protocol import Protocol
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.dataset import Dataset, Split
-from clgen_bench.registry import find_benchmark
 from tests.support import coded_pair, write_benchmark
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from clgen_bench import UserError
-from clgen_bench.registry import benchmark_files, find_benchmark
+from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 
 BASE = "name: birds\ndataset: {kind: image-folder, path: birds}\nimage_size: '32'\n"
 BIRDS = ("crow", "gull", "tern", "wren")

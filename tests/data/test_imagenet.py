@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from clgen_bench import UserError, load_benchmark
-from clgen_bench.registry import find_benchmark
+from clgen_bench.data.benchmarks import find_benchmark
 
 SYNSETS = find_benchmark("dogs-10cls").dataset.synsets
 

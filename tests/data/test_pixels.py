@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from clgen_bench import UserError, define_benchmark
-from clgen_bench.registry import find_benchmark
+from clgen_bench.data.benchmarks import find_benchmark
 
 BYTES = np.random.default_rng(0).integers(256, size=(2, 6, 28, 28), dtype=np.uint8)
 """Two splits."""

@@ -15,8 +15,8 @@ import torchvision
 
 from clgen_bench import UserError, load_benchmark
 from clgen_bench.data import formats
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.published import PUBLISHED
-from clgen_bench.registry import find_benchmark
 from tests.support import Trap
 
 RANDOM = np.random.default_rng(0)

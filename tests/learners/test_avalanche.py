@@ -5,7 +5,7 @@ import torch
 from avalanche.logging import InteractiveLogger, TensorboardLogger
 from avalanche.models import SimpleMLP
 from avalanche.training import Naive
-from avalanche.training.plugins import EWCPlugin, LRSchedulerPlugin, LwFPlugin, ReplayPlugin
+from avalanche.training.plugins import EWCPlugin, LRSchedulerPlugin, LwFPlugin
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from clgen_bench import (
@@ -64,14 +64,14 @@ def test_an_optimiser_and_a_stock_scheduler_can_outlast_the_experiences():
     assert not any(finding.problem for finding in check(Scheduled))
 
 
-def test_a_buffer_that_cannot_be_saved_is_reported_before_training(tiny, tmp_path):
-    class WithStockReplay(Finetune):
-        def build(self):
-            super().build()
-            self.plugins.append(ReplayPlugin())
+def test_a_state_that_cannot_be_saved_is_reported_before_anything_is_written(tiny, tmp_path):
+    class WithIterator(Finetune):
+        def begin(self):
+            self.batches = iter(self.data.batches(2, 0))
+            next(self.batches)
 
-    with pytest.raises(UserError, match=r"a checkpoint cannot hold plugins\.1\.storage_policy"):
-        run(tiny, WithStockReplay, profile="smoke", out=tmp_path / "run")
+    with pytest.raises(UserError, match="a checkpoint cannot hold batches"):
+        run(tiny, WithIterator, profile="smoke", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

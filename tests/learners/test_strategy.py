@@ -10,7 +10,6 @@ from avalanche.training.plugins import ReplayPlugin
 
 from clgen_bench import Classifier, Evaluation, RunFailed, Strategy, Trunk, UserError
 from clgen_bench.learners.optimisation import has_bfloat16, parameters_of
-from clgen_bench.learners.persistence import carried_state, load_carried
 from clgen_strategies.finetune import Finetune
 from tests.support import coded_benchmark, same_tensors, smoke, trained, weights_of
 
@@ -118,14 +117,14 @@ def test_bfloat16_is_chosen_only_where_the_hardware_has_it(monkeypatch, flags, e
 def test_state_bytes_is_what_it_takes_to_go_on():
     benchmark = coded_benchmark()
     whole = trained("introgan", benchmark, 2, average=0.9, evaluator=Evaluation(benchmark))
-    state = carried_state(whole)
+    state = whole.export_state()
     weights = sum(weight.nbytes for net in (whole.trunk, whole.critic, whole.generator) for weight in net.parameters())
     assert whole.evaluator.summary()["state_bytes"] == state.size == weights + 4 * 20 * (28 * 28 + 8)
 
-    load_carried(heir := smoke("introgan", benchmark, average=0.9), state, [2, 2])
+    (heir := smoke("introgan", benchmark, average=0.9)).import_state(state, [2, 2])
     for strategy in (whole, heir):
         strategy.train(benchmark.train_stream[2])
-    assert same_tensors(carried_state(whole).tensors, carried_state(heir).tensors)
+    assert same_tensors(whole.export_state().tensors, heir.export_state().tensors)
 
 
 def test_an_optimiser_kept_anywhere_follows_the_growing_head_and_may_step_twice_over_frozen_weights():

@@ -4,7 +4,6 @@ import torch
 from PIL import Image
 
 from clgen_bench import Classifier, Evaluation, FidSettings, Strategy, run
-from clgen_bench.learners.persistence import carried_state
 from tests.support import class_of, coded_benchmark, coded_definition, same_tensors, trained
 
 
@@ -69,4 +68,4 @@ def test_evaluating_more_often_changes_no_weight(small_fid, name, size):
     fid = None if name == "icarl" else FidSettings(**small_fid)
     evaluators = (Evaluation(benchmark, evaluations=1), Evaluation(benchmark, evaluations=4, fid=fid))
     rare, often = (trained(name, benchmark, evaluator=evaluator, average=0.9, shift=1) for evaluator in evaluators)
-    assert same_tensors(carried_state(rare).tensors, carried_state(often).tensors)
+    assert same_tensors(rare.export_state().tensors, often.export_state().tensors)

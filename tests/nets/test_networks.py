@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from clgen_bench import ClassRows, Generator, ImageShape, Trunk
 from clgen_bench.nets import cpu
 from clgen_bench.nets.layers import DownConv, UpConv
-from clgen_bench.registry import find_strategy
+from clgen_bench.runs.methods import find_strategy
 
 
 def paper_parameters(name, size):

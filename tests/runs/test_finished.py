@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from clgen_bench import load_results, run
+from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
-from clgen_bench.registry import strategy_entry_points
 from clgen_bench.runs.finished import FinishedRun
 from tests.runs.processes import USER_STRATEGY, flags
 from tests.support import write_benchmark
@@ -15,14 +15,18 @@ from tests.support import write_benchmark
 GENERATIVE = ["introgan", "mergan-jtr", "mergan-ra", "dgr", "esgr", "dgm", "ddgr"]
 
 
+def grid_after(finished, experience):
+    classes = sum(finished.sizes[:experience])
+    return as_png(fixed_noise_images(finished.learner_after(experience), classes, finished.shape))
+
+
 @pytest.mark.parametrize("name", GENERATIVE)
 def test_the_saved_models_draw_the_runs_own_grids(tiny, name):
-    assert name in strategy_entry_points()
+    assert name in STRATEGIES.installed()
     folder = run(tiny, name, profile="smoke", settings={"average": 0.9})
     folder.checkpoint_file.unlink()
     for experience in (1, 3):
-        strategy = FinishedRun(folder.path).strategy_after(experience)
-        assert as_png(fixed_noise_images(strategy)) == folder.grid_file(experience).read_bytes()
+        assert grid_after(FinishedRun(folder.path), experience) == folder.grid_file(experience).read_bytes()
 
 
 def test_sample_draws_a_grid_and_overwrites_nothing(tiny, cli):
@@ -58,11 +62,11 @@ def test_score_adds_and_replaces_nothing(tiny, cli, small_fid):
     assert "final kid" in cli("score", folder.path).out
     same_definition = folder.read_rows()
     assert same_definition[: len(before)] == before
-    assert {row.metric for row in same_definition[len(before) :]} == {"kid", "precision", "recall", "fid_floor"}
+    assert {row.metric for row in same_definition[len(before) :]} == {"kid", "precision", "recall"}
 
     for _ in range(2):
         assert cli("score", folder.path, "--set", "fid.samples=8").code == 0
-    assert len(folder.read_rows()) == len(same_definition) + 6 * (2 + 4 + 6)
+    assert len(folder.read_rows()) == len(same_definition) + 7 * (2 + 4 + 6)
     assert folder.summary == summary
     assert len(load_results(folder.path).filter(like="ta_fid").columns) == 2
 
@@ -113,9 +117,7 @@ class TestFormat1:
     def test_its_models_draw_what_they_drew(self):
         import numpy as np
 
-        Path("now.png").write_bytes(
-            as_png(fixed_noise_images(FinishedRun(Path("runs/finished"), device="cpu").strategy_after(2)))
-        )
+        Path("now.png").write_bytes(grid_after(FinishedRun("runs/finished", device="cpu"), 2))
         now, then = (
             np.asarray(Image.open(file), int) for file in ("now.png", "runs/finished/samples/experience-2.png")
         )

@@ -11,7 +11,7 @@ import torch
 from avalanche.logging import BaseLogger
 
 from clgen_bench import run
-from clgen_bench.registry import strategy_entry_points
+from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.runs.storage import Checkpoint
 from clgen_bench.store.folder import RunFolder
 from tests.runs.processes import USER_STRATEGY, flags, start
@@ -54,7 +54,7 @@ def command(tiny, out, strategy="introgan", **settings):
 @pytest.mark.parametrize(
     ("strategy", "settings"),
     [
-        *((name, {}) for name in strategy_entry_points()),
+        *((name, {}) for name in STRATEGIES.installed()),
         ("mine.py:Mine", {}),
         ("introgan", {"refresh_every": 3, "exemplar_choice": "feature-kmeans", "kmeans_every": 3, "exemplars": 4}),
         ("icarl", {"sgd_epochs": 3, "lr": 0.1}),

@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 import torch
@@ -17,6 +16,8 @@ from clgen_bench.store.rows import Row, summarise
 from clgen_strategies.finetune import Finetune
 from tests.runs.processes import USER_STRATEGY
 from tests.support import assert_same_run, write_benchmark
+
+REUSED = "reusing the finished run in results/runs/tiny/finetune/smoke-order1-seed0; --restart trains it again\n"
 
 
 def smoke(tiny, strategy="finetune"):
@@ -40,14 +41,14 @@ def test_the_folder_and_the_closing_table(tiny, cli, small_fid):
     assert len(folder.own_files()) == 3 + 2 * 3
 
     record, rows = folder.read_record(), folder.read_rows()
-    assert (record["format"], record["status"]) == (1, "finished")
+    assert (record["format"], record["status"]) == (2, "finished")
     assert (record["config"]["iterations"], record["config"]["lr"], record["config"]["class_order"][0]) == (
         7,
         1e-3,
         "fox",
     )
     assert record["summary"] == summarise(rows, record["fid_variant"]) | {
-        "train_seconds": record["summary"]["train_seconds"]
+        name: record["summary"][name] for name in ("train_seconds", "train_flops")
     }
     assert record["fid_definitions"][record["fid_variant"]]["samples"] == 6
     assert max(row.iteration for row in rows) == 7
@@ -69,7 +70,7 @@ def test_one_seed_gives_one_result_in_two_processes_and_another_seed_another(tin
 def test_a_finished_run_is_only_printed_again(tiny, cli):
     first = cli(*smoke(tiny))
     before = stamps("results")
-    assert cli(*smoke(tiny), "--set", "iterations=4") == (0, first.out, "")
+    assert cli(*smoke(tiny), "--set", "iterations=4") == (0, first.out, REUSED)
     assert stamps("results") == before
 
 
@@ -149,22 +150,6 @@ def test_any_class_name_survives_metrics_csv_and_is_no_formula(tmp_path, name, v
     folder.write_rows(rows)
     assert folder.read_rows() == rows
     assert "confusion,=" not in folder.metrics_file.read_text(encoding="utf-8")
-
-
-def test_an_edited_notebook_class_does_not_get_the_old_result(tiny, monkeypatch):
-    monkeypatch.setitem(sys.modules, "notebook", notebook := ModuleType("notebook"))
-    cell = (
-        "from clgen_strategies.finetune import Finetune\n"
-        "def scale(images): return images * {}\n"
-        "class Mine(Finetune):\n"
-        "    def step(self, images, labels): super().step(scale(images), labels)"
-    )
-    for _ in range(2):
-        exec(cell.format(0.5), vars(notebook))
-        run(tiny, notebook.Mine, profile="smoke")
-    exec(cell.format(0.6), vars(notebook))
-    with pytest.raises(UserError, match="another version"):
-        run(tiny, notebook.Mine, profile="smoke")
 
 
 def test_a_result_from_other_code_says_so(tiny, cli, monkeypatch):

@@ -6,11 +6,10 @@ from torch.utils._pytree import tree_leaves
 
 from clgen_bench import Evaluation, ExemplarMemory, create_strategy, run
 from clgen_bench.authoring.check import check
-from clgen_bench.learners.persistence import carried_state
-from clgen_bench.registry import strategy_entry_points
+from clgen_bench.config.registry import STRATEGIES as REGISTRY
 from tests.support import coded_benchmark, coded_definition, smoke, trained
 
-STRATEGIES = list(strategy_entry_points())
+STRATEGIES = list(REGISTRY.installed())
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
@@ -24,8 +23,9 @@ def test_it_passes_the_check(name):
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_it_runs_in_colour_at_every_size(name, size):
     definition = coded_definition(classes=4, train=6, test=2, size=size, channels=3)
-    summary = run(definition, name, profile="smoke", settings={"iterations": 2}).summary
-    assert 0 <= summary["ta_acc"] <= 100
+    record = run(definition, name, profile="smoke", settings={"iterations": 2}).read_record()
+    assert 0 <= record["summary"]["ta_acc"] <= 100
+    assert record["departure"] or record["measured"]["departures"] == []
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
@@ -43,7 +43,7 @@ def test_it_runs_on_uneven_experiences_and_classes(name):
 def test_it_trains_in_bfloat16(name):
     benchmark = coded_benchmark(classes=4, train=4)
     low, full = (trained(name, benchmark, iterations=2, batch_size=4, precision=p) for p in ("bfloat16", "float32"))
-    low, full = carried_state(low).tensors, carried_state(full).tensors
+    low, full = low.export_state().tensors, full.export_state().tensors
     assert {key: tensor.dtype for key, tensor in low.items()} == {key: tensor.dtype for key, tensor in full.items()}
     assert any(not torch.equal(low[key], full[key]) for key in full if "trunk" in key or "painters" in key)
 
@@ -98,7 +98,7 @@ class Spy(SupervisedPlugin):
         self.seen = set()
 
     def before_training_iteration(self, strategy, **kwargs):
-        sets = [strategy.data.images, strategy.dataloader.data.images, *carried_state(strategy).tensors.values()]
+        sets = [strategy.data.images, strategy.dataloader.data.images, *strategy.export_state().tensors.values()]
         self.seen |= {image.numpy().tobytes() for s in sets if s.dtype == torch.uint8 and s.dim() == 4 for image in s}
 
 

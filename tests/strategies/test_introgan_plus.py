@@ -4,8 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import ImageShape, apply, create_strategy, load_benchmark
-from clgen_bench.learners.inference import class_scores, draw_images
-from clgen_bench.learners.persistence import carried_state
 from clgen_bench.learners.stand_in import go_through_the_motions
 from clgen_strategies import painter
 from clgen_strategies.introgan_plus import orthogonalised
@@ -25,7 +23,7 @@ def test_streaming_gives_the_discriminant_of_all_the_images_at_once(step):
     covariance += 0.1 * covariance.diagonal().mean() * torch.eye(len(covariance))
     gaps = queries[:, None] - means
     expected = -(gaps @ covariance.inverse() * gaps).sum(2) / 2
-    expected, found = (scores - scores.mean(1, keepdim=True) for scores in (expected, class_scores(strategy, test, 6)))
+    expected, found = (scores - scores.mean(1, keepdim=True) for scores in (expected, strategy.score_classes(test, 6)))
     assert (found - expected).norm() < 2e-3 * expected.norm()
 
 
@@ -50,7 +48,7 @@ def test_later_experiences_change_neither_the_features_nor_what_old_classes_draw
 
     def behaviour():
         torch.manual_seed(0)
-        images = draw_images(strategy, torch.tensor([1, 0, 1]), benchmark.shape)
+        images = strategy.draw_bytes(torch.tensor([1, 0, 1]), benchmark.shape)
         return {"images": images, "features": apply(strategy.model.features, benchmark.test_images(range(6)))}
 
     before = behaviour()
@@ -91,7 +89,7 @@ def test_a_warm_painter_starts_from_the_one_before(warm):
 def test_ten_classes_fit_in_the_papers_memory_without_any_image(profile):
     strategy = create_strategy("introgan-plus", coded_benchmark(), profile=profile, device="cpu")
     go_through_the_motions(strategy, [2] * 5)
-    tensors = carried_state(strategy).tensors.values()
+    tensors = strategy.export_state().tensors.values()
     assert 9 < sum(tensor.nbytes for tensor in tensors) / 2**20 <= 9.73
     assert torch.uint8 not in {tensor.dtype for tensor in tensors}
 

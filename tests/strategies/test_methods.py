@@ -11,8 +11,6 @@ from torch.nn import functional as F
 
 from clgen_bench import Evaluation, apply, create_strategy, herding, load_benchmark
 from clgen_bench.checkpoints.randomness import forked_rng
-from clgen_bench.learners.inference import class_scores
-from clgen_bench.learners.persistence import carried_state
 from clgen_strategies.dgm import SHARPEST, MaskedLayer
 from clgen_strategies.intronet import class_distances
 from tests.support import coded_benchmark, same_tensors, trained, weights_of
@@ -34,7 +32,7 @@ def learn(name, benchmark, experiences=None, **settings):
 
 def old_accuracy(strategy, benchmark):
     test = benchmark.test_images(range(2))
-    return (class_scores(strategy, test, 4).argmax(1) == test.labels).float().mean()
+    return (strategy.score_classes(test, 4).argmax(1) == test.labels).float().mean()
 
 
 def drawn(strategy, labels=(0, 1) * 4):
@@ -71,7 +69,7 @@ def test_prototypes_at_test(prototype):
     features, anchors = apply(strategy.trunk, test), apply(strategy.trunk, strategy.model.memory.data).view(2, 20, -1)
     points = {"relative": anchors.mean(1, keepdim=True), "fixed": anchors[:, :1], "multi": anchors}[prototype]
     expected = -0.01 * (features[:, None, None] - points).square().sum(3).amin(2)
-    torch.testing.assert_close(class_scores(strategy, test, 2), expected, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(strategy.score_classes(test, 2), expected, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +146,7 @@ def test_intronet_holds_introgans_exemplars():
 def test_joint_is_charged_for_its_images_and_redraws_its_head():
     benchmark = coded_benchmark()
     joint, finetune = trained("joint", benchmark), trained("finetune", benchmark)
-    assert carried_state(joint).size - carried_state(finetune).size == 6 * 24 * (28 * 28 + 8)
+    assert joint.export_state().size - finetune.export_state().size == 6 * 24 * (28 * 28 + 8)
     strategy = trained("joint", benchmark, 1, lr=1e-9)
     head, trunk = strategy.model.head.rows.weight.clone(), strategy.model.trunk.layers[0].weight.clone()
     strategy.train(benchmark.train_stream[1])
@@ -159,7 +157,7 @@ def test_joint_is_charged_for_its_images_and_redraws_its_head():
 def test_subset_fills_introgans_memory_and_trains_on_nothing_else():
     benchmark = coded_benchmark(train=120)
     subset = trained("subset", benchmark, plugins=[sets := TrainingSets()])
-    spare = carried_state(trained("introgan", benchmark)).size - (carried_state(subset).size - sets.labels.nbytes)
+    spare = trained("introgan", benchmark).export_state().size - (subset.export_state().size - sets.labels.nbytes)
     assert 0 <= spare < 6 * (28 * 28 + 8)
     assert len(set(subset.memory.counts)) == 1
     assert torch.equal(sets.labels, subset.memory.data.labels)
@@ -181,8 +179,8 @@ def test_icarl_herds_and_predicts_by_exemplar_means_while_lwf_uses_the_network()
     assert torch.equal(icarl.memory.data.of_class(3).images, last[herding(apply(icarl.model.trunk, last), 20)].images)
     means = F.normalize(F.normalize(apply(icarl.model.trunk, icarl.memory.data)).view(4, 20, -1).mean(1))
     nearest = torch.cdist(F.normalize(apply(icarl.model.trunk, test)).double(), means.double()).argmin(1)
-    assert torch.equal(class_scores(icarl, test, 4).argmax(1), nearest)
-    assert torch.equal(class_scores(lwf, test, 4), apply(lwf.model, test))
+    assert torch.equal(icarl.score_classes(test, 4).argmax(1), nearest)
+    assert torch.equal(lwf.score_classes(test, 4), apply(lwf.model, test))
 
 
 class LastLoss(SupervisedPlugin):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from clgen_bench import load_results, run
 from clgen_bench.config.parsing import flatten
-from clgen_bench.registry import find_benchmark
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.runs.plan import make_plan
 from clgen_bench.runs.storage import Checkpoint
 from clgen_bench.sweeps.grid import read_sweep

@@ -5,8 +5,8 @@ import sys
 from itertools import count, product
 from pathlib import Path
 
-from clgen_bench.registry import strategy_entry_points
-from tests.report.fabricated import fabricate
+from clgen_bench.config.registry import STRATEGIES
+from tests.reports.fabricated import fabricate
 from tools.perf.timing import alternating, command
 
 
@@ -33,7 +33,7 @@ def sweep():
 
 
 def report():
-    trials = product(list(strategy_entry_points())[:10], range(1, 6), range(10))
+    trials = product(list(STRATEGIES.installed())[:10], range(1, 6), range(10))
     for number, (strategy, order, seed) in enumerate(trials):
         path = Path("many", "few" if (order, seed) == (1, 0) else "", str(number))
         fid = ("resnet18-a", 30 + number % 11)

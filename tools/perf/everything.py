@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from clgen_bench import run
-from clgen_bench.registry import strategy_entry_points
+from clgen_bench.config.registry import STRATEGIES
 from tools.perf.timing import command, seconds
 
 SIZES = {"small": (10, 2, (28, 28, 1)), "large": (100, 50, (32, 32, 3))}
@@ -32,7 +32,7 @@ def strategies():
         shell = seconds(lambda: command("run", "--benchmark", f"{size}.yaml", "--strategy", name, *FLAGS))
         return f"{size} {python:.1f} s in Python, {shell:.1f} s as a command"
 
-    for name in strategy_entry_points():
+    for name in STRATEGIES.installed():
         yield f"{name}: " + "; ".join(both_ways(size, name) for size in SIZES)
 
 

@@ -1,0 +1,143 @@
+"""Which code is a user's own, how a file of it is loaded, and how its errors are shown."""
+
+import hashlib
+import json
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import invalidate_caches
+from importlib.metadata import Distribution
+from importlib.util import decode_source, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType, TracebackType
+
+from clgen_bench.errors import RunFailed, StrategyError, UserError
+
+_LIBRARIES = {"clgen_bench", "avalanche", "torch", "torchvision", "timm", "diffusers", "numpy"}
+"""Not the user's own, even if installed from a clone."""
+SOURCE = "__clgen_source__"
+"""The attribute of a module that we have loaded which has the text that was run."""
+_FILE_PREFIX = "clgen_user_"
+
+
+def is_own(name: str, file: str | None = None) -> bool:
+    """Whether a module is not Python's or a published library's. One from a notebook has no file."""
+    package = name.partition(".")[0]
+    if package in _LIBRARIES or (package in sys.stdlib_module_names and package != "__main__" and not file):
+        return False
+    if file is None:
+        module = sys.modules.get(name)
+        file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [])), None)
+    return file is None or package == "__main__" or _is_own_file(file)
+
+
+@cache
+def _is_own_file(file: str) -> bool:
+    path = Path(file).resolve()
+    if path.is_relative_to(Path(__file__).resolve().parent.parent):
+        return False
+    installed = any(path.is_relative_to(folder) for folder in _library_folders())
+    return not installed or any(path.is_relative_to(package) for package in _installed_from_source())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
+    return [Path(folder).resolve() for folder in folders]
+
+
+@cache
+def _installed_from_source() -> set[Path]:
+    """What pip installed from a folder or a repository (PEP 610) can change under one version number."""
+    found = set()
+    for folder in _library_folders():
+        for origin in folder.glob("*.dist-info/direct_url.json"):
+            if json.loads(origin.read_bytes()).keys() & {"dir_info", "vcs_info"}:
+                tops = {file.parts[0] for file in Distribution.at(origin.parent).files or []}
+                found |= {folder / top for top in tops - _LIBRARIES - {".."}}
+    return found
+
+
+class _FileFolder(str):
+    """Marks the entry of `sys.path` that lets a loaded file import the files beside it."""
+
+
+def load_file(file: str) -> ModuleType:
+    """Run a file afresh, and with it the files beside it that it imports."""
+    path = Path(file).expanduser().resolve()
+    name = _FILE_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
+    spec = spec_from_file_location(name, path)
+    if spec is None or not path.is_file():
+        raise UserError(f"there is no Python file {file}")
+    sys.path[:] = [entry for entry in sys.path if not isinstance(entry, _FileFolder)]
+    sys.path.append(_FileFolder(path.parent))
+    module = sys.modules[name] = module_from_spec(spec)
+    with importing_afresh(), showing_errors():
+        setattr(module, SOURCE, decode_source(path.read_bytes()))
+        exec(compile(getattr(module, SOURCE), path, "exec"), vars(module))
+    return module
+
+
+_imported_for_files: set[str] = set()
+
+
+def forget_files() -> None:
+    """Or the next file would get the `losses.py` of the last one, or its own as it was before an edit."""
+    while _imported_for_files:
+        sys.modules.pop(_imported_for_files.pop(), None)
+
+
+@contextmanager
+def importing_afresh() -> Iterator[None]:
+    before, writes = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # Python's cache misses an edit that is made within a second
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = writes
+        beside = tuple(str(Path(entry, "_"))[:-1] for entry in sys.path if isinstance(entry, _FileFolder))
+        for name in sys.modules.keys() - before:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
+            if file.startswith(beside) and is_own(name) and not name.startswith("clgen_"):
+                _imported_for_files.add(name)
+
+
+def explanation(error: BaseException) -> str:
+    """The traceback from the user's first line down to the one that raised, or all of it if none is theirs."""
+    start = _first_users_frame(error) or error.__traceback__
+    return "".join(traceback.format_exception(type(error), error, start)).rstrip()
+
+
+def raised_by_user(error: BaseException) -> bool:
+    return _first_users_frame(error) is not None
+
+
+def _first_users_frame(error: BaseException) -> TracebackType | None:
+    """Not counting the script that called us, since a traceback begins where it is caught."""
+    frame = error.__traceback__
+    while frame and not _is_users_frame(frame.tb_frame.f_globals):
+        frame = frame.tb_next
+    return frame
+
+
+def _is_users_frame(namespace: dict[str, str]) -> bool:
+    return is_own(namespace.get("__name__", "builtins"), namespace.get("__file__"))
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """An exception in a user's code, before anything has been trained, is a mistake like any other."""
+    try:
+        yield
+    except (UserError, RunFailed):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and not raised_by_user(error):
+            raise
+        raise StrategyError(f"the code raised {type(error).__name__}\n{explanation(error)}") from error

@@ -1,0 +1,89 @@
+"""The one place where settings are layered: profile, benchmark, the strategy's own defaults, and the user's."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from clgen_bench.config.parsing import dotted_fields, flatten, merge, validate
+from clgen_bench.config.profiles import PROFILES
+from clgen_bench.config.protocol import Protocol
+from clgen_bench.config.settings import BUDGET, IDENTITY, Settings
+from clgen_bench.errors import StrategyError, unknown
+
+Layer = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    image_size: int
+    benchmark: str
+    values: Layer
+    """What all strategies get."""
+
+    @classmethod
+    def of_size(cls, name: str, image_size: int) -> "Profile":
+        if image_size not in PROFILES:
+            raise unknown("image size", image_size, PROFILES)
+        if name not in PROFILES[image_size]:
+            raise unknown("profile", name, PROFILES[image_size])
+        return cls(name, image_size, "", PROFILES[image_size][name])
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    protocol: Protocol
+    budget: dict[str, int]
+    """What every strategy gets, whatever this one's own defaults make of it."""
+    changed: dict[str, Any]
+    """The settings that differ from the profile's."""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return _dumped(self.settings, self.protocol)
+
+
+def configure(settings_type: type[Settings], own: Mapping[str, Layer], profile: Profile, given: Layer) -> Configuration:
+    usual = _usual(own, profile)
+    settings, protocol = resolve(settings_type, usual, given)
+
+    shared = merge(profile.values, given)
+    common, _ = resolve(Settings, {key: shared[key] for key in BUDGET if key in shared})
+    # A setting with no default has no usual value.
+    required = {key: getattr(settings, key) for key, field in settings_type.model_fields.items() if field.is_required()}
+    before, after = flatten(_dumped(*resolve(settings_type, required, usual))), flatten(_dumped(settings, protocol))
+    changed = {key: value for key, value in after.items() if key in required or value != before.get(key)}
+    return Configuration(settings, protocol, {key: getattr(common, key) for key in BUDGET}, changed)
+
+
+def usual_values(settings_type: type[Settings], own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
+    """Dotted, and without the settings that have no default."""
+    defaults = (model.model_construct().model_dump(mode="json", warnings=False) for model in (settings_type, Protocol))
+    return json.loads(json.dumps(flatten(merge(*defaults, _usual(own, profile)))))
+
+
+def _usual(own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
+    """`own` has the strategy's defaults, under keys such as "fast", "fast/32" and "fast/svhn-2cls"."""
+    names = [profile.name] if profile.name in PROFILES[profile.image_size] else ["fast", profile.name]
+    keys = [key for name in names for key in (name, f"{name}/{profile.image_size}", f"{name}/{profile.benchmark}")]
+    own = {key.casefold(): layer for key, layer in own.items()}
+    return merge(profile.values, *(own.get(key.casefold(), {}) for key in keys))
+
+
+def resolve(settings_type: type[Settings], *layers: Layer) -> tuple[Settings, Protocol]:
+    """Merge the layers, and hand each key to the model that owns it."""
+    if taken := settings_type.model_fields.keys() & {*Protocol.model_fields, *IDENTITY}:
+        raise StrategyError(f"a strategy's setting cannot be called {min(taken)!r}: the run uses that name")
+    values = merge(*layers)
+    known = dotted_fields(settings_type) | dotted_fields(Protocol)
+    for key in flatten(values):
+        if not any(key == name or key.startswith(f"{name}.") for name in known):
+            raise unknown("setting", key, known)
+    own = {key: value for key, value in values.items() if key in settings_type.model_fields}
+    return validate(settings_type, own), validate(Protocol, {key: values[key] for key in values.keys() - own.keys()})
+
+
+def _dumped(settings: Settings, protocol: Protocol) -> dict[str, Any]:
+    return settings.model_dump(mode="json") | protocol.model_dump(mode="json")

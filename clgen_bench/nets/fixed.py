@@ -1,0 +1,37 @@
+"""The shared network in the form that Avalanche's own strategies expect."""
+
+import torch
+from avalanche.models.base_model import BaseModel
+from torch import Tensor, nn
+
+from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.classifiers import Trunk
+from clgen_bench.nets.layers import SLOPE, Linear
+
+
+class Features(nn.Module):
+    """The shared trunk with its activation. It trains in bfloat16 if `low_precision`."""
+
+    low_precision = False
+
+    def __init__(self, shape: ImageShape, width: int) -> None:
+        super().__init__()
+        self.trunk = Trunk(shape, width)
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, self.low_precision and self.training, False):
+            return nn.functional.leaky_relu(self.trunk(images), SLOPE)
+
+
+class FixedClassifier(nn.Module, BaseModel):
+    """With a row for every class from the start."""
+
+    def __init__(self, features: Features, classes: int) -> None:
+        super().__init__()
+        self.features, self.classifier = features, Linear(int(features.trunk.features), classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(self.features(images))
+
+    def get_features(self, images: Tensor) -> Tensor:
+        return self.features(images)

@@ -1,0 +1,80 @@
+"""The scores that tables and figures can show. A new score is one more `Column`."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from clgen_bench.reports.comparison import Comparison, Entry
+
+
+class Column(NamedTuple):
+    score: str
+    """Its name in `Run.scores`, and for --columns."""
+    title: str
+    higher_is_better: bool | None
+    """None where rows are not ranked."""
+    digits: int = 2
+    unit: float = 1
+    shown: Literal["always", "if there is room", "on request"] = "if there is room"
+    """A paper's column has no room, and table.csv has every score."""
+    curve: str | None = None
+    """A metric whose mean at each experience's end gets a figure."""
+    floor: str | None = None
+    """The score that says what a perfect method would get."""
+    cost: bool = False
+    """It gets a panel in the figure of costs."""
+    timed: bool = False
+    """It depends on the machine."""
+    of_row: Callable[[Entry], float | None] | None = None
+    """For a figure that is not a mean over runs."""
+    variant: str | None = None
+    """For a score of images, the id of its FID definition."""
+
+    @property
+    def key(self) -> str:
+        return self.key_of(self.score)
+
+    def key_of(self, score: str) -> str:
+        return f"{score}[{self.variant}]" if self.variant else score
+
+    def rounded(self, value: float) -> float:
+        return round(value / self.unit, self.digits) + 0.0  # no -0.00
+
+    def has(self, entry: Entry) -> bool:
+        return self.of_row(entry) is not None if self.of_row else bool(entry.values(self.key))
+
+
+_ACCURACY = (
+    Column("runs", "Runs", None, digits=0, of_row=lambda entry: len(entry.runs)),
+    Column("final_acc", "Final acc.", True, shown="always"),
+    Column("ta_acc", "TA-ACC", True, shown="always"),
+    Column("avg_acc", "Avg. acc.", True),
+    Column("forgetting", "Forgetting", False),
+)
+_IMAGES = (
+    Column("ta_fid", "TA-FID", False, shown="always", floor="ta_floor"),
+    Column("final_fid", "Final FID", False, shown="on request", floor="final_floor"),
+    Column("final_kid", "KID", False, digits=4, curve="kid"),
+    Column("final_precision", "Precision", True, digits=3, curve="precision"),
+    Column("final_recall", "Recall", True, digits=3, curve="recall"),
+)
+"""Each gets a column for each FID definition."""
+_COST = (
+    Column("state_bytes", "Memory (MiB)", False, unit=2**20, shown="always", cost=True),
+    Column("train_seconds", "Training (s)", False, digits=0, cost=True, timed=True),
+    Column("ms_per_step", "Step (ms)", False, digits=1, timed=True),
+)
+_PUBLISHED = Column("published_ta_acc", "Published TA-ACC", None, shown="always", of_row=lambda entry: entry.published)
+
+
+def columns_of(comparison: Comparison) -> list[Column]:
+    """Those in which some row has a value."""
+    images = [
+        column._replace(title=f"{column.title}[{comparison.fid_name(variant)}]", variant=variant)
+        for variant in comparison.fid_definitions
+        for column in _IMAGES
+    ]
+    return [
+        column._replace(higher_is_better=None) if column.timed and len(comparison.machines) > 1 else column
+        for column in (*_ACCURACY, *images, *_COST, _PUBLISHED)
+        if any(map(column.has, comparison.entries))
+    ]
