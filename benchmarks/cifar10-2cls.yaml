@@ -3,6 +3,7 @@ name: cifar10-2cls
 dataset: {kind: cifar10}
 image_size: 32
 classes_per_experience: 2
+mirror: true
 orders:
   - [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
   - [1, 5, 9, 4, 2, 6, 8, 7, 0, 3]

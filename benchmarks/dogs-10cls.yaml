@@ -61,6 +61,7 @@ dataset:
     - [Mexican_hairless, n02113978, 45]
 image_size: 64
 classes_per_experience: 10
+mirror: true
 orders:
   - [Chihuahua, Japanese_spaniel, Maltese_dog, Pekinese, Shih-Tzu, Blenheim_spaniel, papillon, toy_terrier,
      Rhodesian_ridgeback, Afghan_hound, basset, beagle, bloodhound, bluetick, black-and-tan_coonhound, Walker_hound,

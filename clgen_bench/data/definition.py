@@ -65,6 +65,8 @@ class Definition(Model):
     image_size: Annotated[Literal[28, 32, 64], BeforeValidator(TypeAdapter(int).validate_python)]
     classes_per_experience: PositiveInt | list[PositiveInt]
     orders: list[ClassOrder] = []
+    mirror: bool = False
+    """Whether an image keeps its class when left and right are swapped, as a dog does and a digit does not."""
     profiles: dict[str, dict[str, Any]] = {}
 
     _file: Path | None = PrivateAttr(None)
@@ -173,13 +175,14 @@ def define_benchmark(
     image_size: int,
     classes_per_experience: int | Sequence[int],
     orders: Sequence[Sequence[str | int]] = (),
+    mirror: bool = False,
     pixel_range: tuple[float, float] | None = None,
     background: Background | None = None,
 ) -> Definition:
     """A benchmark over data in memory: torch datasets of (image, label), or (images, labels) pairs of arrays."""
     fields = {"name": name, "image_size": image_size, "classes_per_experience": classes_per_experience}
     source = {"kind": "arrays", "pixel_range": pixel_range, "background": background}
-    definition = validate(Definition, fields | {"dataset": source, "orders": orders})
+    definition = validate(Definition, fields | {"dataset": source, "orders": orders, "mirror": mirror})
     pairs = [arrays.as_pair(data, image_size) for data in (train, test) if data is not None]
     definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixels, name)
     definition._loaded[None].require_unseen_test_images(name)
