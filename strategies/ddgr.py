@@ -1,5 +1,6 @@
 """DDGR (Gao and Liu 2023): replay from a diffusion model whose sampling the classifier guides."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import torch
@@ -63,8 +64,9 @@ class DDGR(Strategy):
         self.model = Classifier(self.shape, self.settings.width)
         small, width = self.settings.unet == "small", self.settings.unet_width
         self.block = 2 if small else 1
-        levels = 2 if small else 3 if self.shape.height == 28 else 4
-        attention = ["Attn" if level and not small else "" for level in range(levels)]
+        side = max(self.shape[1:])
+        levels = 2 if small else 3 if side <= 28 else max(4, math.ceil(math.log2(side / 4)))
+        attention = ["Attn" if level >= max(1, levels - 3) and not small else "" for level in range(levels)]
         self.unet = UNet2DModel(
             in_channels=self.shape.channels * self.block**2,
             out_channels=self.shape.channels * self.block**2,
@@ -91,8 +93,11 @@ class DDGR(Strategy):
         self.unet_optimizer = self.adam(self.unet, self.class_codes, lr=self.settings.diffusion_lr, betas=(0.9, 0.999))
 
     def predict(self, noisy: Tensor, levels: Tensor, labels: Tensor) -> Tensor:
-        blocks = F.pixel_unshuffle(noisy, self.block)
-        return F.pixel_shuffle(self.unet(blocks, levels, self.class_codes(labels)).sample, self.block).float()
+        _, height, width = self.shape
+        unit = self.block << (len(self.unet.down_blocks) - 1)  # the U-Net cannot halve an odd side
+        blocks = F.pixel_unshuffle(F.pad(noisy, (0, -width % unit, 0, -height % unit)), self.block)
+        predicted = F.pixel_shuffle(self.unet(blocks, levels, self.class_codes(labels)).sample, self.block)
+        return predicted[..., :height, :width].float()
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         noise, levels = torch.randn_like(images), torch.randint_like(labels, self.settings.noise_levels)

@@ -75,21 +75,21 @@ class OwnLayers(nn.Module):
 
     def __init__(self, classes: range, widths: list[int], shape: ImageShape) -> None:
         super().__init__()
-        self.classes, self.size = classes, shape.height
+        self.classes = classes
         self.codes = nn.Embedding(len(classes), NOISE)
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for width in widths)
         self.last = nn.ConvTranspose2d(widths[-1], shape.channels, _KERNEL, stride=2, padding=1)
 
-    def forward(self, noise: Tensor, labels: Tensor, kernels: list[Tensor]) -> Tensor:
+    def forward(self, noise: Tensor, labels: Tensor, kernels: list[Tensor], shape: ImageShape) -> Tensor:
         codes = noise + self.codes(labels - self.classes.start)
         images = (codes @ kernels[0].flatten(1)).unflatten(1, kernels[0].shape[1:])  # a 1x1 image, transposed to 4x4
         for index, norm in enumerate(self.norms):
             if index:
                 images = F.conv_transpose2d(images, kernels[index], stride=2, padding=1)
-                side = self.size >> (len(kernels) - index)
-                images = images[..., :side, :side]  # 8 to 7, on the way to 28
+            height, width = (math.ceil(side / 2 ** (len(kernels) - index)) for side in shape[1:])
+            images = images[..., :height, :width]  # such as 8 to 7, on the way to 28
             images = norm(images.contiguous(memory_format=torch.channels_last)).relu()
-        return self.last(images).float().tanh()
+        return self.last(images)[..., : shape.height, : shape.width].float().tanh()
 
 
 class DGM(Strategy):
@@ -118,8 +118,9 @@ class DGM(Strategy):
     def build(self) -> None:
         self.model = Classifier(self.shape, self.settings.width)
         self.critic = RealFakeHead(self.model.trunk.features)
-        width, depth = self.settings.generator_width or self.settings.width, 4 if self.shape.height == 64 else 3
-        widths = [NOISE, *(width << level for level in reversed(range(depth)))]
+        width = self.settings.generator_width or self.settings.width
+        depth = math.ceil(math.log2(max(self.shape[1:]) / _KERNEL))
+        widths = [NOISE, *(width << min(level, 3) for level in reversed(range(depth)))]
         self.shared = [MaskedLayer(*pair) for pair in pairwise(widths)]
         self.own: list[OwnLayers] = []
         self.first_size = self.size()
@@ -152,7 +153,7 @@ class DGM(Strategy):
             kernels.append(torch.where(reserved, layer.weight.detach(), layer.weight) * mask)
             taken.append((mask * ~reserved).sum())
             free.append((~reserved).sum())
-        images = self.own[-1](torch.randn(len(labels), NOISE, device=self.device), labels, kernels)
+        images = self.own[-1](torch.randn(len(labels), NOISE, device=self.device), labels, kernels, self.shape)
         return images, torch.stack(taken).sum() / torch.stack(free).sum()
 
     def step(self, images: Tensor, labels: Tensor) -> None:
@@ -188,7 +189,8 @@ class DGM(Strategy):
         images = torch.empty(len(labels), *self.shape, device=self.device)
         for experience, own in enumerate(self.own):
             if (rows := (labels >= own.classes.start) & (labels < own.classes.stop)).any():
-                images[rows] = own(noise[rows], labels[rows], [layer.kernel(experience) for layer in self.shared])
+                kernels = [layer.kernel(experience) for layer in self.shared]
+                images[rows] = own(noise[rows], labels[rows], kernels, self.shape)
         return images
 
     def count_steps(self, images: int) -> int:

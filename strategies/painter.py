@@ -4,6 +4,7 @@ Each value comes from a mixture of logistics (as in PixelCNN++, Salimans et al. 
 computes from the values around it. Training needs only a few places of an image, so a step is cheap.
 """
 
+import math
 from functools import cache
 from typing import Annotated, NamedTuple
 
@@ -100,6 +101,7 @@ class Brush(nn.Module):
 
     def canvas(self, images: Tensor, thumbnails: Tensor | None) -> Tensor:
         guide = [] if thumbnails is None else [F.interpolate(thumbnails, scale_factor=_SHRINK, mode="bilinear")]
+        guide = [each[..., : images.shape[2], : images.shape[3]] for each in guide]
         return F.pad(torch.cat([images, *guide], 1).flatten(1), (0, 1), value=-1)
 
     def forward(self, canvas: Tensor, places: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -149,7 +151,7 @@ class Painter(nn.Module):
     def __init__(self, shape: ImageShape, classes: range, settings: PainterSettings) -> None:
         super().__init__()
         self.first_class, self.last_class, self.settings = classes[0], classes[-1], settings
-        small = ImageShape(shape.channels, shape.height // _SHRINK, shape.width // _SHRINK)
+        small = ImageShape(shape.channels, math.ceil(shape.height / _SHRINK), math.ceil(shape.width / _SHRINK))
         self.coarse = Brush(Layout(small, 6, guided=False), len(classes), 2 * settings.hidden // 3, depth=2)
         self.fine = Brush(Layout(shape, settings.radius, guided=True), len(classes), settings.hidden, depth=3)
 
@@ -158,7 +160,7 @@ class Painter(nn.Module):
         self.load_state_dict(shared, strict=False)
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        thumbnails, labels = _rounded(F.avg_pool2d(images, _SHRINK)), labels - self.first_class
+        thumbnails, labels = _rounded(F.avg_pool2d(images, _SHRINK, ceil_mode=True)), labels - self.first_class
         count = self.settings.places
         return self.coarse.loss(thumbnails, None, labels, 1 + count // 4) + self.fine.loss(
             images, thumbnails, labels, count

@@ -6,6 +6,7 @@ The first experience fixes F. After that, the class means and the one covariance
 the images, so they come out as if all classes had arrived at once.
 """
 
+import math
 from functools import cache
 from typing import Annotated, Self
 
@@ -14,9 +15,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clgen_bench import ImageSet, ImageShape, Settings, Strategy, apply
+from clgen_bench import ImageSet, ImageShape, Settings, Strategy, UserError, apply
 
 _SOURCE_IMAGES = 1000
+"""That give the patches, at up to 64x64. Of larger ones it takes as many pixels."""
 _FLAT = 0.3
 """A patch with less than this share of the mean contrast is background."""
 _CACHED_IMAGES = 8
@@ -55,11 +57,14 @@ class PatchFeatures(nn.Module):
 
     def __init__(self, shape: ImageShape, settings: SLDASettings) -> None:
         super().__init__()
-        self.settings, self.stride = settings, max(1, shape.height // 32)
+        if settings.patch > min(shape[1:]):
+            raise UserError(f"patch can be at most {min(shape[1:])}, the shorter side of the images")
+        self.settings, self.stride = settings, max(1, math.isqrt(shape.height * shape.width) // 32)
         self.register_buffer("filters", torch.zeros(settings.filters, shape.channels, settings.patch, settings.patch))
 
     def choose_filters(self, data: ImageSet) -> None:
-        images = self.lifted(data[torch.randperm(len(data))[:_SOURCE_IMAGES]].floats())
+        count = min(_SOURCE_IMAGES, _SOURCE_IMAGES * 64**2 // data.images[0, 0].numel())
+        images = self.lifted(data[torch.randperm(len(data))[:count]].floats())
         patches = F.unfold(images, self.settings.patch, stride=3).mT.flatten(0, 1).double()
         patches -= patches.mean(1, keepdim=True)
         patches = patches[patches.norm(dim=1) >= _FLAT * patches.norm(dim=1).mean()]
@@ -78,7 +83,7 @@ class PatchFeatures(nn.Module):
 
     def pooled(self, images: Tensor) -> Tensor:
         maps = F.conv2d(images, self.filters, stride=self.stride, padding=self.settings.patch // 2)
-        cells = _tents(self.settings.cells, maps.shape[-1], images.device)
+        cells = _tents(self.settings.cells, maps.shape[2:], images.device)
         responses = maps.permute(0, 2, 3, 1).flatten(1, 2)
         if self.settings.contrast is not None:
             energy = responses.norm(dim=2).square() / len(self.filters)
@@ -87,11 +92,14 @@ class PatchFeatures(nn.Module):
 
 
 @cache
-def _tents(cells: int, pixels: int, device: torch.device) -> Tensor:
+def _tents(cells: int, sides: tuple[int, ...], device: torch.device) -> Tensor:
     """Each cell's weights on the pixels, which fall to zero at its neighbours' centres."""
-    places = (torch.arange(pixels, device=device) + 0.5) * cells / pixels - 0.5
-    side = (1 - (places - torch.arange(cells, device=device)[:, None]).abs()).clamp(min=0) * cells / pixels
-    return torch.kron(side, side)
+
+    def along(pixels: int) -> Tensor:
+        places = (torch.arange(pixels, device=device) + 0.5) * cells / pixels - 0.5
+        return (1 - (places - torch.arange(cells, device=device)[:, None]).abs()).clamp(min=0) * cells / pixels
+
+    return torch.kron(*map(along, sides))
 
 
 class StreamingLDA(nn.Module):

@@ -23,7 +23,7 @@ from clgen_bench.data.stream import as_avalanche, training_images
 from clgen_bench.errors import StrategyError
 from clgen_bench.learners.contract import Drawing, Host, Midway
 from clgen_bench.learners.cost import Cost
-from clgen_bench.learners.inference import CHUNK, checked_images, checked_scores, drawing_kind
+from clgen_bench.learners.inference import checked_images, checked_scores, chunk_size, drawing_kind
 from clgen_bench.learners.optimisation import training_precision
 from clgen_bench.learners.pace import Pace
 from clgen_bench.learners.strategy import Strategy
@@ -83,11 +83,11 @@ class AvalancheLearner:
 
     def score_classes(self, data: ImageSet, classes: int) -> Tensor:
         """By its own `eval`, since many predict in `forward` or in a plugin. It is not told the labels."""
-        strategy, collector = self.strategy, _Collector()
+        strategy, collector, chunk = self.strategy, _Collector(), chunk_size(data.images.shape[1:])
         unlabelled = ImageSet(data.images, torch.zeros_like(data.labels))
         batches = (
             [to_floats(images).contiguous(), labels, labels]
-            for images, labels in zip(data.images.split(CHUNK), unlabelled.labels.split(CHUNK), strict=True)
+            for images, labels in zip(data.images.split(chunk), unlabelled.labels.split(chunk), strict=True)
         )
         plugins = [plugin for plugin in strategy.plugins if not is_constant(plugin) and plugin is not strategy.clock]
         during = {

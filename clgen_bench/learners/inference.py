@@ -1,6 +1,7 @@
 """Class scores and images, checked against the contract."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,10 +15,15 @@ from clgen_bench.learners.contract import Drawing, Learner
 CHUNK = 250
 
 
+def chunk_size(shape: Sequence[int]) -> int:
+    """How many images pass through a network at once: fewer above 64x64, so that they take no more memory."""
+    return min(CHUNK, CHUNK * 64**2 // math.prod(shape[-2:]) or 1)
+
+
 def apply(function: Callable[[Tensor], Tensor], data: ImageSet) -> Tensor:
     """`function` of all the images of `data`, a few at a time and without gradients."""
     with torch.no_grad():
-        return torch.cat([function(to_floats(chunk)) for chunk in data.images.split(CHUNK)])
+        return torch.cat([function(to_floats(chunk)) for chunk in data.images.split(chunk_size(data.images.shape[1:]))])
 
 
 def checked_scores(scores: Any, images: int, classes: int) -> Tensor:
@@ -37,7 +43,7 @@ def checked_images(source: Any, labels: Tensor, shape: ImageShape) -> Tensor:
     """uint8 images from `source.draw` or `source.draw_any`."""
     conditional = drawing_kind(source) == "conditional"
     images = torch.empty(len(labels), *shape, dtype=torch.uint8, device=labels.device)
-    for chunk, target in zip(labels.split(CHUNK), images.split(CHUNK), strict=True):
+    for chunk, target in zip(labels.split(chunk_size(shape)), images.split(chunk_size(shape)), strict=True):
         drawn = source.draw(chunk) if conditional else source.draw_any(len(chunk))
         found = tuple(drawn.shape) if isinstance(drawn, Tensor) else type(drawn).__name__
         if found != target.shape:

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.depth import halved_sides, halvings, is_residual, level_widths
 from clgen_bench.nets.layers import SLOPE, ClassRows, Conv, DownConv, Linear
 
 
@@ -23,7 +24,9 @@ class _DownBlock(nn.Module):
         self.shortcut = spectral_norm(Conv(inputs, outputs, kernel=1))
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.avg_pool2d(self.body(images), 2) + self.shortcut(F.avg_pool2d(images, 2))
+        return F.avg_pool2d(self.body(images), 2, ceil_mode=True) + self.shortcut(
+            F.avg_pool2d(images, 2, ceil_mode=True)
+        )
 
 
 class _PreActivations(int):
@@ -31,26 +34,25 @@ class _PreActivations(int):
 
 
 class Trunk(nn.Module):
-    """Images -> `features` values each: three strided convolutions, or five residual blocks at 64x64."""
+    """Images -> `features` values each: strided convolutions, or residual blocks for large images."""
+
+    features_per_width = 64  # at the paper's sizes, and so in saved states that lack it
 
     def __init__(self, shape: ImageShape, width: int) -> None:
         super().__init__()
         self.width = width
-        if shape.height == 64:
-            widths = pairwise([shape.channels, *(width << level for level in range(5))])
-            self.layers = nn.Sequential(*(_DownBlock(*pair, first=not index) for index, pair in enumerate(widths)))
-        else:
-            self.layers = nn.Sequential(
-                DownConv(shape.channels, width),
-                nn.LeakyReLU(SLOPE, inplace=True),
-                DownConv(width, 2 * width),
-                nn.LeakyReLU(SLOPE, inplace=True),
-                DownConv(2 * width, 4 * width),
-            )
+        widths = level_widths(width, halvings(shape) + is_residual(shape))
+        self.features_per_width = widths[-1] // width * math.prod(halved_sides(shape, len(widths)))
+        self.layers = nn.Sequential()
+        for index, pair in enumerate(pairwise([shape.channels, *widths])):
+            if is_residual(shape):
+                self.layers.append(_DownBlock(*pair, first=not index))
+            else:
+                self.layers.extend([nn.LeakyReLU(SLOPE, inplace=True), DownConv(*pair)] if index else [DownConv(*pair)])
 
     @property
     def features(self) -> int:
-        return _PreActivations(64 * self.width)
+        return _PreActivations(self.features_per_width * self.width)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images).permute(0, 2, 3, 1).flatten(1).float()  # channels-last, so nothing is copied

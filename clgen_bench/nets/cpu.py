@@ -27,7 +27,7 @@ def down_conv(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """`conv2d` with stride 2 and padding 2."""
     if _winograd_pays(images, kernel, images.shape[-1]):
         return halved(images, kernel) + bias[:, None, None]
-    if kernel.shape[1] >= _THIN or images.shape[-1] % 2:
+    if kernel.shape[1] >= _THIN or images.shape[-1] % 2 or images.shape[-2] % 2:
         return F.conv2d(images, kernel, bias, stride=2, padding=2)
     blocks = F.pixel_unshuffle(images, 2).contiguous(memory_format=torch.channels_last)
     return F.conv2d(blocks, _on_blocks(kernel), bias, padding=1)
@@ -56,7 +56,8 @@ def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
     float32 = kernel.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits
     if is_in_torch_dispatch_mode():  # a count of FLOPs must not depend on the processor
         return False
-    return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and size <= LARGEST
+    small_square = images.shape[-2] == images.shape[-1] and size <= LARGEST
+    return float32 and images.is_cpu and _QUICK_PRODUCTS and kernel.shape[1] >= _WIDE and small_square
 
 
 def halved(images: Tensor, kernel: Tensor) -> Tensor:

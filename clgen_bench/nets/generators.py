@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.depth import halved_sides, halvings, is_plain, is_residual, level_widths
 from clgen_bench.nets.layers import ClassBatchNorm, ClassRows, Conv, Linear, UpConv
 
 
@@ -37,23 +38,30 @@ class _UpBlock(nn.Module):
 class Generator(nn.Module):
     """Noise, and labels if `conditional` -> images in [-1, 1]."""
 
+    # As at the paper's sizes, and so in saved states that lack them.
+    grid = (4, 4)
+    sides: tuple[int | None, int | None] = (None, None)
+
     def __init__(self, shape: ImageShape, width: int, conditional: bool = True) -> None:
         super().__init__()
-        size, self.width = shape.height, width
-        self.noise_size = 100 if size == 28 else 128
-        top = width * (16 if size == 64 else 4)
-        self.project = Linear(self.noise_size, 16 * top)
-        # At 28x28 the label joins the noise, which adds its row of the first layer. Larger, it enters by batch norm.
-        bound = math.sqrt(6 / (self.noise_size + 16 * top))
-        self.label_rows = ClassRows(16 * top, bound) if conditional and size == 28 else None
+        depth, plain = halvings(shape), is_plain(shape)
+        self.width, self.noise_size = width, 100 if plain else 128
+        self.grid, self.sides = halved_sides(shape, depth), (shape.height, shape.width)
+        widths = level_widths(width, depth + is_residual(shape))[::-1]
+        start = widths[0] * math.prod(self.grid)
+        self.project = Linear(self.noise_size, start)
+        # Up to 28x28 the label joins the noise, which adds its row of the first layer. Larger, it enters by batch norm.
+        bound = math.sqrt(6 / (self.noise_size + start))
+        self.label_rows = ClassRows(start, bound) if conditional and plain else None
         self.stages = nn.ModuleList()
-        if size == 64:
-            self.stages += [_UpBlock(*pair, conditional) for pair in pairwise(top >> level for level in range(5))]
+        if is_residual(shape):
+            self.stages += [_UpBlock(*pair, conditional) for pair in pairwise(widths)]
             self.stages.append(_Stage(ClassBatchNorm(width, conditional=False), Conv(width, shape.channels)))
         else:
-            for index, (inputs, outputs) in enumerate(pairwise([top, 2 * width, width, shape.channels])):
-                norm = ClassBatchNorm(inputs, conditional) if size == 32 else None
-                self.stages.append(_Stage(norm, UpConv(inputs, outputs, odd=size == 28 and not index)))
+            for index, (inputs, outputs) in enumerate(pairwise([*widths, shape.channels]), 1):
+                odd = all(side % 2 for side in halved_sides(shape, depth - index))
+                norm = None if plain else ClassBatchNorm(inputs, conditional)
+                self.stages.append(_Stage(norm, UpConv(inputs, outputs, odd)))
 
     def noise(self, count: int) -> Tensor:
         return torch.randn(count, self.noise_size, device=self.project.weight.device)
@@ -66,7 +74,8 @@ class Generator(nn.Module):
         images = self.project(noise)
         if self.label_rows is not None:
             images = images + self.label_rows(labels)
-        images = images.unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
+        images = images.unflatten(1, (*self.grid, -1)).permute(0, 3, 1, 2)
         for stage in self.stages:
             images = stage(images, labels)
-        return images.float().tanh()
+        height, width = self.sides
+        return images[..., :height, :width].float().tanh()

@@ -76,6 +76,22 @@ def test_wide_networks_give_the_same_with_and_without_winograd(size, monkeypatch
     assert 0 < (networks(noise) - quick).norm() < 5e-5 * quick.norm()
 
 
+@given(st.sampled_from([1, 3]), st.integers(8, 256) | st.integers(8, 48), st.integers(8, 256) | st.integers(8, 48))
+def test_networks_fit_any_height_and_width(channels, height, width):
+    shape = ImageShape(channels, height, width)
+    generator, trunk = Generator(shape, 1, conditional=False), Trunk(shape, 1)
+    images = generator(generator.noise(2))
+    assert images.shape == (2, *shape)
+    assert trunk(images).shape == (2, trunk.features)
+    assert trunk.features <= 4 * 6 * 6
+
+
+def test_wide_convolutions_of_oblong_images_equal_the_plain_ones(monkeypatch):
+    monkeypatch.setattr(cpu, "_QUICK_PRODUCTS", True)
+    layer, images = DownConv(64, 2), torch.randn(1, 64, 5, 8)
+    torch.testing.assert_close(layer(images), F.conv2d(images, layer.weight, layer.bias, 2, 2))
+
+
 def test_initial_weights_have_the_papers_bounds():
     layer = Trunk(ImageShape(1, 28, 28), 64).layers[2]
     assert layer.weight.abs().max().item() == pytest.approx(math.sqrt(12 / (25 * 64 + 25 * 128 / 4)), rel=1e-3)
