@@ -66,11 +66,13 @@ def load_benchmark(
     *,
     split: str = "test",
     class_order: Sequence[str | int] | None = None,
+    classes_per_experience: int | Sequence[int] | None = None,
     images_per_class: int | None = None,
     data_dir: str | Path | None = None,
 ) -> Benchmark:
     """A benchmark's Avalanche streams, `train_stream` and `test_stream`."""
-    protocol = validate(Protocol, {"split": split, "class_order": class_order, "images_per_class": images_per_class})
+    stream = {"class_order": class_order, "classes_per_experience": classes_per_experience}
+    protocol = validate(Protocol, stream | {"split": split, "images_per_class": images_per_class})
     definition = find_benchmark(benchmark)
     return Benchmark.prepare(definition, definition.load(_path(data_dir)), order, protocol)
 

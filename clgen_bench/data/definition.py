@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapt
 
 from clgen_bench.config.parsing import Model, merge, read_yaml, validate
 from clgen_bench.config.profiles import PROFILES
-from clgen_bench.config.protocol import ClassOrder
+from clgen_bench.config.protocol import ClassOrder, Protocol
 from clgen_bench.data import arrays, imagenet
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.folder import read_folder
@@ -111,14 +111,15 @@ class Definition(Model):
             choices = ", ".join(map(str, self.order_numbers))
             raise UserError(f"unknown order {number} of {self.name}; did you mean {nearest}? Choices: {choices}")
 
-    def experiences(self, classes: Sequence[str], number: int, own: ClassOrder | None = None) -> list[list[str]]:
-        """The class names of each experience, in order `number` or in an order of the user's own."""
+    def experiences(self, classes: Sequence[str], number: int, protocol: Protocol | None = None) -> list[list[str]]:
+        """The class names of each experience in order `number`. The protocol may bring its own order and sizes."""
         self.check_order(number)
+        own, step = (protocol.class_order, protocol.classes_per_experience) if protocol else (None, None)
         entries = own or (self.orders[number - 1] if self.orders else classes)
         order = [_class_name(entry, classes, surely_index=self._built_in and not own) for entry in entries]
         if repeated := [name for name, count in Counter(order).items() if count > 1]:
             raise UserError(f"class {repeated[0]!r} is in the order twice; list each class once")
-        step = self.classes_per_experience
+        step = step or self.classes_per_experience
         sizes = [step] * (len(order) // step) if isinstance(step, int) else step
         if sum(sizes) != len(order):
             raise UserError(

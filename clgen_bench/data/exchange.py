@@ -93,14 +93,16 @@ def _is_picture(file: Path) -> bool:
 def export_data(definition: Definition, order: int, protocol: Protocol, data_dir: Path | None, out: Path) -> None:
     """Labels count from 0 in the order in which the classes arrive, as they do in a run."""
     whole = definition.load(data_dir)
-    experiences = definition.experiences(whole.classes, order, protocol.class_order)
+    experiences = definition.experiences(whole.classes, order, protocol)
     classes = [name for experience in experiences for name in experience]
     data = whole.under(protocol).only(classes)
+    # Sizes that were given with an order of the user's own need not fit the benchmark's orders.
+    for_orders = None if protocol.class_order else protocol
     about = {
         "benchmark": definition.name,
         "split": protocol.split,
         "order": None if protocol.class_order else order,
-        "orders": [definition.experiences(whole.classes, number) for number in definition.order_numbers],
+        "orders": [definition.experiences(whole.classes, number, for_orders) for number in definition.order_numbers],
     }
     with new_folder(out) as folder:
         for name, split in (("train", data.train), ("test", data.test)):

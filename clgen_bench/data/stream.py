@@ -68,7 +68,7 @@ class Benchmark:
 
     @classmethod
     def prepare(cls, definition: Definition, data: Dataset, order: int, protocol: Protocol) -> Benchmark:
-        experiences = definition.experiences(data.classes, order, protocol.class_order)
+        experiences = definition.experiences(data.classes, order, protocol)
         return cls(data.under(protocol), experiences, definition)
 
     def experience_after(self, done: int, labels: Sequence[int], experience: Any) -> int:

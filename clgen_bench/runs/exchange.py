@@ -101,7 +101,7 @@ def _task(request: Request) -> Task:
     definition, profile = checked_start(request)
     configuration = configure(Settings, {}, profile, request.settings)
     data = definition.load(request.data_dir)
-    experiences = definition.experiences(data.classes, request.order, configuration.protocol.class_order)
+    experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     return Task(request, str(request.strategy), definition, configuration, data, experiences)
 
 

@@ -119,7 +119,7 @@ def make_plan(request: Request) -> Plan:
     method = find_strategy(request.strategy)
     configuration = method.configure(profile, request.settings)
     data = definition.load(request.data_dir)
-    experiences = definition.experiences(data.classes, request.order, configuration.protocol.class_order)
+    experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     if method.draws:
         require_room(configuration.protocol.fid, sum(map(len, experiences)), data.train.images[0].size)
     return Plan(request, method.name, definition, configuration, data, experiences, method)

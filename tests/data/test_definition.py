@@ -1,6 +1,7 @@
 import pytest
 
 from clgen_bench import UserError
+from clgen_bench.config.protocol import Protocol
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 
 BASE = "name: birds\ndataset: {kind: image-folder, path: birds}\nimage_size: '32'\n"
@@ -55,15 +56,15 @@ def test_mistakes_in_the_file_are_named(tmp_path, rest, message):
 )
 def test_mistakes_in_an_order_are_named(tmp_path, order, message):
     with pytest.raises(UserError, match=message):
-        define(tmp_path).experiences(BIRDS, 1, order)
+        define(tmp_path).experiences(BIRDS, 1, Protocol(class_order=order))
 
 
 def test_numbers_in_an_order_are_refused_only_if_the_two_readings_differ(tmp_path):
     definition = define(tmp_path)
-    assert definition.experiences(("0", "1", "2"), 1, [2, 0]) == [["2", "0"]]
-    assert definition.experiences(("1", "2", "3"), 1, ["2", "1"]) == [["2", "1"]]
+    assert definition.experiences(("0", "1", "2"), 1, Protocol(class_order=[2, 0])) == [["2", "0"]]
+    assert definition.experiences(("1", "2", "3"), 1, Protocol(class_order=["2", "1"])) == [["2", "1"]]
     with pytest.raises(UserError, match='quote names: "2"'):
-        definition.experiences(("1", "2", "3"), 1, [2, 1])
+        definition.experiences(("1", "2", "3"), 1, Protocol(class_order=[2, 1]))
 
 
 def test_each_built_in_benchmark_is_named_as_its_file():
