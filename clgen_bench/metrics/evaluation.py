@@ -21,10 +21,10 @@ from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.evaluator import Evaluator
 from clgen_bench.learners.inference import drawing_kind
 from clgen_bench.metrics.accuracy import accuracies, confusions, measured_steps
-from clgen_bench.metrics.fid import ClassFid, fid_samples
-from clgen_bench.store.rows import Measurement, Row, Summary, summarise
+from clgen_bench.metrics.meter import ImageMeter, fid_samples
+from clgen_bench.store.rows import OF_IMAGES, Measurement, Row, Summary, summarise
 
-_OVER_TIME = ("ta_acc", "avg_acc", "forgetting", "ta_fid")
+_OVER_TIME = ("ta_acc", "avg_acc", "forgetting", "backward_transfer", "ta_fid")
 
 
 class Evaluation(Evaluator):
@@ -45,7 +45,7 @@ class Evaluation(Evaluator):
     ) -> None:
         super().__init__(*metrics, loggers=loggers)
         self.benchmark, self.source, self.evaluations = benchmark, source, evaluations
-        self.fid = ClassFid(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
+        self.fid = ImageMeter(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
         self.rows: list[Row] = []
         self.seconds = 0.0
         """Spent on measuring."""
@@ -98,7 +98,7 @@ class Evaluation(Evaluator):
             self._record([Measurement("state_bytes", learner.count_state(self.source))])
             for name, score in self.summary().items():
                 if score is not None:
-                    self._publish(f"summary/{name}" + (self._fid_label if name.endswith("fid") else ""), score)
+                    self._publish(f"summary/{name}" + (self._fid_label if name in OF_IMAGES else ""), score)
         self._update_metrics_and_loggers(strategy, "after_training_exp")
 
     @property
@@ -129,8 +129,8 @@ class Evaluation(Evaluator):
             self.rows.append(each.at(self._experience, self._iteration))
             if each.metric == "confusion":
                 key = f"/{each.class_name}/{each.variant}"
-            elif each.class_name:
-                key = f"{self._fid_label}/{each.class_name}"
+            elif self.fid and each.variant == self.fid.variant:
+                key = self._fid_label + (f"/{each.class_name}" if each.class_name else "")
             else:
                 key = f"/task{each.task}" if each.task else f"/{each.variant}" if each.variant else ""
             self._publish(each.metric + key, each.value)

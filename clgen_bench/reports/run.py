@@ -8,7 +8,7 @@ from typing import Any
 
 from clgen_bench.errors import UserError
 from clgen_bench.store.folder import Record, RunFolder
-from clgen_bench.store.rows import Row, summarise
+from clgen_bench.store.rows import OF_IMAGES, Row, summarise
 from clgen_bench.store.syntax import digest
 
 RELEASED = "released"
@@ -45,7 +45,7 @@ class Run:
         summary = record["summary"]
         if summarise([]).keys() - summary.keys():  # scores that are newer than the run
             summary = summarise(all_rows, record["fid_variant"]) | summary
-        scores = {name: value for name, value in summary.items() if not name.endswith("_fid")}
+        scores = {name: value for name, value in summary.items() if name not in OF_IMAGES}
         run = cls(folder, record, rows, scores | _image_scores(all_rows, record), _code(folder, record))
         seconds, steps = scores.get("train_seconds"), run.measured["measured_steps"]
         run.scores["ms_per_step"] = 1000 * seconds / steps if seconds is not None and steps else None

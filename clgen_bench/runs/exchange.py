@@ -19,8 +19,8 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.files import write
 from clgen_bench.metrics.accuracy import accuracies, confusions
-from clgen_bench.metrics.fid import ClassFid, fid_samples
 from clgen_bench.metrics.grids import COLUMNS, as_png
+from clgen_bench.metrics.meter import IN_FULL, ImageMeter, fid_samples
 from clgen_bench.runs.finished import FinishedRun
 from clgen_bench.runs.plan import Request, Task, checked_start, choose_device
 from clgen_bench.runs.progress import Show
@@ -70,7 +70,7 @@ def import_run(
     if outputs.has_samples and task.protocol.fid.extractor == "none" and not outputs.has_scores:
         raise UserError(f"{source} has only images, so it needs an extractor, as in --fid resnet18")
     measures_images = outputs.has_samples and task.protocol.fid.extractor != "none"
-    fid = ClassFid(benchmark, task.protocol.fid, choose_device(device)) if measures_images else None
+    fid = ImageMeter(benchmark, task.protocol.fid, choose_device(device)) if measures_images else None
     with folder.locked():
         if stored_record(folder, restart):
             raise UserError(f"{folder.path} holds a run already; {START_OVER.replace('run --', 'import --')}")
@@ -80,7 +80,7 @@ def import_run(
             rows += list(_accuracy_rows(outputs, benchmark, experience))
             if fid:
                 drawn = outputs.samples(experience)
-                found = fid.measure(drawn, experience, request.seed, in_full=True)
+                found = fid.measure(drawn, experience, request.seed, IN_FULL)
                 rows += [each.at(experience, 0) for each in found]
                 grids[folder.grid_file(experience)] = _grid(drawn, benchmark.seen[experience - 1])
         for file in folder.own_files():
@@ -105,7 +105,7 @@ def _task(request: Request) -> Task:
     return Task(request, str(request.strategy), definition, configuration, data, experiences)
 
 
-def _record(task: Task, fid: ClassFid | None) -> dict[str, Any]:
+def _record(task: Task, fid: ImageMeter | None) -> dict[str, Any]:
     return task_record(task, fid) | {
         "imported": True,
         "strategy": {"installed": False, "draws": "conditional" if fid else None, "bound": None, "source": None},

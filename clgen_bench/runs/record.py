@@ -23,7 +23,7 @@ from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.cost import Cost, departures
-from clgen_bench.metrics.fid import ClassFid
+from clgen_bench.metrics.meter import ImageMeter
 from clgen_bench.runs.identity import BUILT_IN, file_text
 from clgen_bench.runs.methods import Method
 from clgen_bench.runs.plan import Plan, Task
@@ -36,7 +36,7 @@ _DIFF_LINES = 40
 START_OVER = "to start over, use 'run --restart' or delete the folder; or choose another --out"
 
 
-def task_record(task: Task, fid: ClassFid | None) -> Record:
+def task_record(task: Task, fid: ImageMeter | None) -> Record:
     """All that does not depend on who learns."""
     return {
         "format": FORMAT,
@@ -59,7 +59,7 @@ def task_record(task: Task, fid: ClassFid | None) -> Record:
     }
 
 
-def new_record(plan: Plan, learner: Learner, fid: ClassFid | None) -> Record:
+def new_record(plan: Plan, learner: Learner, fid: ImageMeter | None) -> Record:
     method, budget = plan.method, plan.configuration.budget
     own_budget = [f"{key}={plan.config[key]}" for key in BUDGET if plan.config[key] != budget[key]]
     bound = getattr(method.cls, "bound", None)

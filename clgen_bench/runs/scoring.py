@@ -10,7 +10,7 @@ from clgen_bench.config.parsing import flatten, merge
 from clgen_bench.config.protocol import FidSettings
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError
-from clgen_bench.metrics.fid import ClassFid, fid_samples
+from clgen_bench.metrics.meter import IN_FULL, ImageMeter, fid_samples
 from clgen_bench.runs.finished import FinishedRun
 from clgen_bench.runs.plan import require_room
 from clgen_bench.runs.progress import Show
@@ -30,7 +30,7 @@ def score_again(
     wanted = fid_settings(run, settings)
     if wanted.extractor == "none":
         raise UserError("name the extractor to measure with, as in --fid resnet18")
-    measure = ClassFid(data := run.benchmark(benchmark, data_dir), wanted, run.device)
+    measure = ImageMeter(data := run.benchmark(benchmark, data_dir), wanted, run.device)
     with run.folder.locked():
         record, rows = run.folder.read_record(), run.folder.read_rows()
         record["fid_definitions"][measure.variant] = measure.definition
@@ -39,10 +39,10 @@ def score_again(
             show((experience - 1) / len(run.sizes), f"experience {experience}")
             earlier = [row for row in rows if row.experience == experience]
             have = {(row.metric, row.class_name) for row in earlier if row.variant == measure.variant}
-            if not any(metric == "kid" for metric, _ in have):
+            if not {"kid", "cas"} <= {metric for metric, _ in have}:
                 learner, last_step = run.learner_after(experience), max(row.iteration for row in earlier)
                 drawn = fid_samples(learner, data, experience, wanted.samples)
-                found = measure.measure(drawn, experience, learner.seed, in_full=True)
+                found = measure.measure(drawn, experience, learner.seed, IN_FULL)
                 rows += [each.at(experience, last_step) for each in found if (each.metric, each.class_name) not in have]
                 run.folder.write_rows(rows)
     return measure.variant
@@ -63,7 +63,7 @@ def fid_settings(run: FinishedRun, settings: Mapping[str, Any]) -> FidSettings:
 
 def final_image_scores(folder: RunFolder, variant: str) -> dict[str, float]:
     """`ta_fid`, and the mean over the classes of each measurement at the last experience's end."""
-    rows = [row for row in folder.read_rows() if row.variant == variant and row.class_name]
+    rows = [row for row in folder.read_rows() if row.variant == variant]
     last, values = max(row.experience for row in rows), defaultdict(list)
     for row in rows:
         if row.experience == last:

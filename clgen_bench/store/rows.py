@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 Summary = dict[str, float | None]
 
+_BESIDE_FID = ("copies", "fidelity", "cas", "cas_ceiling")
+OF_IMAGES = ("ta_fid", "final_fid", *(f"final_{metric}" for metric in _BESIDE_FID))
+"""The summary's scores that hold for one FID definition."""
+
 
 class Row(NamedTuple):
     experience: int
@@ -39,15 +43,25 @@ def summarise(rows: Iterable[Row], fid_variant: str | None = None) -> Summary:
         by_metric[row.metric].append(row)
     fid_curves = task_fids(row for row in by_metric["fid"] if row.variant == fid_variant)
     curves = _by_task(by_metric["accuracy"])
+    histories = _histories(by_metric["confusion"])
+    last = max((row.experience for own in by_metric.values() for row in own), default=0)
     return {
         "ta_acc": _task_average(curves),
         "avg_acc": fmean(_own_last(curve) for curve in curves) if curves else None,
         "final_acc": curves[-1][-1].value if curves else None,
-        "forgetting": _forgetting(by_metric["confusion"]),
+        "forgetting": fmean(max(each) - each[-1] for each in histories) if histories else None,
+        "backward_transfer": fmean(each[-1] - each[0] for each in histories) if histories else None,
         "ta_fid": _task_average(_by_task(fid_curves)),
         "final_fid": fid_curves[-1].value if fid_curves else None,
+        **{f"final_{metric}": mean_at(by_metric[metric], last, fid_variant) for metric in _BESIDE_FID},
         "state_bytes": max((int(row.value) for row in by_metric["state_bytes"]), default=None),
     }
+
+
+def mean_at(rows: Iterable[Row], experience: int, variant: str | None) -> float | None:
+    """Over the classes. None, and never an earlier value, if that experience was not measured."""
+    values = [row.value for row in rows if (row.experience, row.variant) == (experience, variant)]
+    return fmean(values) if values else None
 
 
 def arrivals(rows: Iterable[Row]) -> dict[str | None, int]:
@@ -88,7 +102,8 @@ def _own_last(curve: list[Row]) -> float:
     return [row.value for row in curve if row.experience == curve[0].experience][-1]
 
 
-def _forgetting(confusion: list[Row]) -> float | None:
+def _histories(confusion: list[Row]) -> list[list[float]]:
+    """For each earlier experience, the accuracy on its classes at its own end and at each later one."""
     right: dict[tuple[int, str | None], float] = defaultdict(float)
     total: dict[tuple[int, str | None], float] = defaultdict(float)
     for row in confusion:
@@ -99,5 +114,4 @@ def _forgetting(confusion: list[Row]) -> float | None:
     for (experience, name), count in sorted(total.items()):
         recalls[arrived[name]][experience].append(100 * right[experience, name] / count)
     histories = [[fmean(group) for group in history.values()] for history in recalls.values()]
-    drops = [max(history) - history[-1] for history in histories if len(history) > 1]
-    return fmean(drops) if drops else None
+    return [history for history in histories if len(history) > 1]

@@ -66,7 +66,7 @@ def test_score_adds_and_replaces_nothing(tiny, cli, small_fid):
 
     for _ in range(2):
         assert cli("score", folder.path, "--set", "fid.samples=8").code == 0
-    assert len(folder.read_rows()) == len(same_definition) + 7 * (2 + 4 + 6)
+    assert len(folder.read_rows()) == len(same_definition) + 9 * (2 + 4 + 6) + 2 * 3
     assert folder.summary == summary
     assert len(load_results(folder.path).filter(like="ta_fid").columns) == 2
 

@@ -1,0 +1,89 @@
+"""Draws on one FID definition to measure a generator's images with any metrics."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from clgen_bench.checkpoints.randomness import derive_seed, forked_rng
+from clgen_bench.config.protocol import FidSettings
+from clgen_bench.data.images import ImageSet
+from clgen_bench.data.stream import Benchmark
+from clgen_bench.errors import UserError
+from clgen_bench.learners.contract import Learner
+from clgen_bench.learners.inference import draw_classes
+from clgen_bench.metrics.copies import Copies
+from clgen_bench.metrics.extractors import Extractor
+from clgen_bench.metrics.fid import Fid, Kid, Precision, Recall, floor
+from clgen_bench.metrics.interface import ClassMetric, ClassSamples, ImageMetric, SampleMetric, Samples
+from clgen_bench.metrics.real import RealImages
+from clgen_bench.metrics.recognition import Cas, CasCeiling, Fidelity
+from clgen_bench.store.rows import Measurement
+
+DEFAULT = (Fid, Copies, Fidelity, Cas, CasCeiling)
+IN_FULL = (*DEFAULT, Kid, Precision, Recall)
+_CPU = torch.device("cpu")
+
+
+def fid_samples(
+    learner: Learner, benchmark: Benchmark, experience: int, per_class: int, source: Any = None
+) -> ImageSet:
+    """The images that are measured at the end of `experience`, counted from 1."""
+    with forked_rng(derive_seed(learner.seed, "fid", experience), learner.device):
+        return draw_classes(learner, benchmark.seen[experience - 1], per_class, benchmark.shape, source)
+
+
+class ImageMeter:
+    def __init__(self, benchmark: Benchmark, settings: FidSettings, device: torch.device) -> None:
+        for label, name in enumerate(benchmark.classes):
+            if len(benchmark.train_images(range(label, label + 1))) < 2:
+                raise UserError(f"FID needs two training images of class {name!r}; add one, or run with --fid none")
+        self.benchmark, self.samples = benchmark, settings.samples
+        self.extractor = Extractor(settings, device)
+        self.definition = self.extractor.definition | {"samples": settings.samples, "real": "all training images"}
+        digest = hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()
+        self.variant = f"{settings.extractor}-{settings.samples}-{digest[:6]}"
+        self._floors: dict[tuple[int, int], float] = {}
+
+    def measure(
+        self, drawn: ImageSet, experience: int, seed: int, chosen: Sequence[type[ImageMetric]] = DEFAULT
+    ) -> Iterator[Measurement]:
+        real = RealImages(self.benchmark, self.extractor, self.benchmark.seen[experience - 1])
+        drawn, seed, metrics = drawn.to(_CPU), derive_seed(seed, "fid", experience), [each(real) for each in chosen]
+        kept = []
+        for label, name in enumerate(real.classes):
+            own, class_seed = drawn.of_class(label), derive_seed(seed, label)
+            # Dropping a class that is never drawn would reward a generator for forgetting it.
+            with forked_rng(class_seed, _CPU):
+                images = own.images if len(own) >= 2 else drawn.images[torch.randperm(len(drawn))[: self.samples]]
+            samples = ClassSamples(images, torch.full((len(images),), label), self.extractor(images), label)
+            for metric in metrics:
+                if isinstance(metric, ClassMetric):
+                    yield from self._score(metric, samples, class_seed, name)
+            for fact, value in self._facts(real, samples, len(own)).items():
+                yield Measurement(fact, value, self.variant, class_name=name)
+            first = slice(SampleMetric.MOST_PER_CLASS if len(own) >= 2 else 0)
+            kept.append([each[first].clone() for each in (samples.images, samples.labels, samples.features)])
+        together = Samples(*map(torch.cat, zip(*kept, strict=True)))
+        for metric in metrics:
+            if isinstance(metric, SampleMetric):
+                yield from self._score(metric, together, seed)
+
+    def _score(self, metric: Any, samples: Samples, seed: int, class_name: str | None = None) -> list[Measurement]:
+        with forked_rng(seed, self.extractor.device):
+            value = metric.measure(samples)
+        return [] if value is None else [Measurement(metric.name, value, self.variant, class_name=class_name)]
+
+    def _facts(self, real: RealImages, samples: ClassSamples, drawn: int) -> dict[str, float]:
+        """What a class's FID must be read with."""
+        label, originals = samples.label, len(real.train_images(samples.label))
+        facts: dict[str, float] = {"samples": drawn, "real": originals}
+        if originals >= 4:
+            count = min(len(samples.images), originals // 2)
+            if (label, count) not in self._floors:
+                with forked_rng(derive_seed("floor", real.classes[label]), _CPU):
+                    self._floors[label, count] = floor(real.train_features(label), count)
+            facts["fid_floor"] = self._floors[label, count]
+        return facts
