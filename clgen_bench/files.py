@@ -67,15 +67,17 @@ def read_or_make(
     with ExitStack() as held:
         with suppress(OSError):
             held.enter_context(lock_for(path))
-        if (value := stored()) is None:
-            value = make()
-            try:
-                # Deleting the cache deletes the lock too, and then another process may be writing.
-                with replacing(path, writer=f".{uuid4().hex}") as file:
-                    save(file, value)
-            except OSError as error:
-                log.debug("not cached: %s", error)
-    return value
+        if (value := stored()) is not None:
+            return value
+        value = make()
+        try:
+            # Deleting the cache deletes the lock too, and then another process may be writing.
+            with replacing(path, writer=f".{uuid4().hex}") as file:
+                save(file, value)
+        except OSError as error:
+            log.debug("not cached: %s", error)
+    # What is read may be a map of the file, which other processes share.
+    return value if (shared := stored()) is None else shared
 
 
 def safe_name(text: str) -> str:

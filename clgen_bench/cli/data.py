@@ -23,7 +23,7 @@ def fetch(
 
 @app.command()
 def show(
-    benchmark: Annotated[str, Argument(help="A benchmark's name or YAML file.")],
+    benchmark: Annotated[str, Argument(help="A benchmark's name, its YAML file, or a folder or file of data.")],
     out: Annotated[Path | None, Option(metavar="FILE.png", help="By default a new <benchmark>-<n>.png.")] = None,
     data_dir: DataDir = None,
 ) -> None:
@@ -43,7 +43,7 @@ def show(
 
 @app.command()
 def export(
-    benchmark: Annotated[str, Argument(help="A benchmark's name or YAML file.")],
+    benchmark: Annotated[str, Argument(help="A benchmark's name, its YAML file, or a folder or file of data.")],
     out: NewFolder,
     order: Order = 1,
     assignments: Assignments = None,

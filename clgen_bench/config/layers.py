@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clgen_bench.config.parsing import dotted_fields, flatten, merge, validate
-from clgen_bench.config.profiles import PROFILES
+from clgen_bench.config.profiles import PROFILES, nearest_size
 from clgen_bench.config.protocol import Protocol
 from clgen_bench.config.settings import BUDGET, IDENTITY, Settings
 from clgen_bench.errors import StrategyError, unknown
@@ -17,18 +17,23 @@ Layer = Mapping[str, Any]
 @dataclass(frozen=True)
 class Profile:
     name: str
-    image_size: int
+    image_size: int | tuple[int, int]
     benchmark: str
     values: Layer
     """What all strategies get."""
 
     @classmethod
-    def of_size(cls, name: str, image_size: int) -> "Profile":
-        if image_size not in PROFILES:
-            raise unknown("image size", image_size, PROFILES)
-        if name not in PROFILES[image_size]:
-            raise unknown("profile", name, PROFILES[image_size])
-        return cls(name, image_size, "", PROFILES[image_size][name])
+    def of_size(cls, name: str, image_size: int | tuple[int, int]) -> "Profile":
+        profiles = PROFILES[nearest_size(image_size)]
+        if name not in profiles:
+            raise unknown("profile", name, profiles)
+        return cls(name, image_size, "", profiles[name])
+
+    @property
+    def size_names(self) -> list[str]:
+        """The nearest of 28, 32 and 64, and then the size itself, as in 96 or 48x96."""
+        sides = [self.image_size] if isinstance(self.image_size, int) else dict.fromkeys(self.image_size)
+        return [str(nearest_size(self.image_size)), "x".join(map(str, sides))]
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,9 @@ def usual_values(settings_type: type[Settings], own: Mapping[str, Layer], profil
 
 def _usual(own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
     """`own` has the strategy's defaults, under keys such as "fast", "fast/32" and "fast/svhn-2cls"."""
-    names = [profile.name] if profile.name in PROFILES[profile.image_size] else ["fast", profile.name]
-    keys = [key for name in names for key in (name, f"{name}/{profile.image_size}", f"{name}/{profile.benchmark}")]
+    names = [profile.name] if profile.name in PROFILES[nearest_size(profile.image_size)] else ["fast", profile.name]
+    endings = ["", *(f"/{part}" for part in (*profile.size_names, profile.benchmark))]
+    keys = [name + ending for name in names for ending in endings]
     own = {key.casefold(): layer for key, layer in own.items()}
     return merge(profile.values, *(own.get(key.casefold(), {}) for key in keys))
 

@@ -30,3 +30,9 @@ PROFILES: dict[int, dict[str, dict[str, Any]]] = {
         "smoke": _SMOKE | {"width": 2, "batch_size": 8},
     },
 }
+
+
+def nearest_size(image_size: int | tuple[int, int]) -> int:
+    """The size whose profiles images of any size get, by their longer side."""
+    side = image_size if isinstance(image_size, int) else max(image_size)
+    return min(PROFILES, key=lambda size: (abs(size - side), -size))

@@ -1,32 +1,32 @@
-"""A whole dataset in memory, as bytes, and the ways of splitting it."""
+"""A whole dataset as bytes, and the ways of splitting it, none of which copies an image."""
 
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from clgen_bench.config.protocol import Protocol
-from clgen_bench.data.pixels import chunks
+from clgen_bench.data.scratch import copied
+from clgen_bench.data.selection import Selection, in_chunks
 from clgen_bench.errors import UserError
 
-MAX_BYTES = 16 * 2**30
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Split:
-    images: np.ndarray
-    """uint8, (count, channels, size, size)"""
+    images: np.ndarray | Selection
+    """uint8, (count, channels, height, width)"""
     labels: np.ndarray
     """int64 indices into the class list"""
 
     def __getitem__(self, rows: np.ndarray) -> "Split":
-        return Split(self.images[rows], self.labels[rows])
+        return Split(Selection.of(self.images)[rows], self.labels[rows])
 
     def shuffled_ranks(self) -> np.ndarray:
         """Each image's place within its class, in a shuffle that is the same for every run."""
@@ -65,18 +65,23 @@ class Dataset:
             return cls(classes, train, test)
         return cls(classes, *train.hold_out(TEST_SHARE, classes), held_out=True)
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.train.images.shape[1:]
+
     @cached_property
     def checksum(self) -> str:
         digest = hashlib.sha256(json.dumps([self.classes, self.train.images.shape]).encode())
         for split in (self.train, self.test):
-            digest.update(np.ascontiguousarray(split.images).data)
+            for part in in_chunks(split.images):
+                digest.update(part.data)
             digest.update(split.labels.astype("<i8").tobytes())
         return digest.hexdigest()
 
     def test_copies(self) -> int:
         """How many test images are exact copies of training images, whatever their labels."""
-        unmatched = Counter(image.tobytes() for image in self.test.images)
-        return sum(unmatched.pop(image.tobytes(), 0) for image in self.train.images)
+        unmatched = Counter(_fingerprints(self.test))
+        return sum(unmatched.pop(fingerprint, 0) for fingerprint in _fingerprints(self.train))
 
     def require_unseen_test_images(self, origin: str) -> None:
         copies, count = self.test_copies(), len(self.test.labels)
@@ -104,17 +109,13 @@ class Dataset:
         return Dataset(self.classes, train, test, self.held_out and protocol.split == "test")
 
 
-def require_within_limit(size: int, origin: object) -> None:
-    if size > MAX_BYTES:
-        raise UserError(
-            f"{origin} would take {size / 2**30:.1f} GiB once decoded, above the limit of {MAX_BYTES / 2**30:g} GiB; "
-            "use fewer images or a smaller image_size"
-        )
-
-
-def without_spare_channels(splits: list[Split]) -> list[Split]:
+def without_spare_channels(splits: list[np.ndarray]) -> list[np.ndarray]:
     """One channel if no image has any colour, however the images were saved."""
-    parts = (split.images[rows] for split in splits for rows in chunks(split.images))
+    parts = (part for images in splits if images.shape[1] > 1 for part in in_chunks(images))
     if any((part != part[:, :1]).any() for part in parts):
         return splits
-    return [Split(np.ascontiguousarray(split.images[:, :1]), split.labels) for split in splits]
+    return [copied(images[:, :1]) if images.shape[1] > 1 else images for images in splits]
+
+
+def _fingerprints(split: Split) -> Iterator[bytes]:
+    return (hashlib.sha256(image).digest() for part in in_chunks(split.images) for image in part)

@@ -6,63 +6,28 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveInt, PrivateAttr, TypeAdapter, field_validator, model_validator
+from pydantic import Field, PositiveInt, PrivateAttr, field_validator
 
 from clgen_bench.config.parsing import Model, merge, read_yaml, validate
-from clgen_bench.config.profiles import PROFILES
+from clgen_bench.config.profiles import PROFILES, nearest_size
 from clgen_bench.config.protocol import ClassOrder, Protocol
-from clgen_bench.data import arrays, imagenet
+from clgen_bench.data import arrays
 from clgen_bench.data.dataset import Dataset
-from clgen_bench.data.folder import read_folder
-from clgen_bench.data.npz import read_npz
-from clgen_bench.data.pixels import Background, Stated
-from clgen_bench.data.published import PUBLISHED
+from clgen_bench.data.fitting import Fit, Size, as_size
+from clgen_bench.data.pixels import Background
+from clgen_bench.data.source import Source, Text
 from clgen_bench.errors import UserError, unknown
-
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
-
-
-class Source(Model):
-    kind: Literal["image-folder", "npz", "arrays", "fashion-mnist", "mnist", "svhn", "cifar10", "cifar100", "imagenet"]
-    path: Text | None = None
-    train: Text | list[Text] | None = None
-    """A folder within `path`, or the names of an .npz file's images and labels."""
-    test: Text | list[Text] | None = None
-    pixel_range: tuple[float, float] | None = None
-    background: Background | None = None
-    """What transparent images are laid on."""
-    synsets: list[imagenet.Synset] | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Source:
-        needed = {"image-folder": "path", "npz": "path", "imagenet": "synsets"}.get(self.kind)
-        if needed and not getattr(self, needed):
-            raise UserError(f"a dataset of kind {self.kind} needs dataset.{needed}")
-        if self.pixels != Stated() and self.kind not in ("image-folder", "npz", "arrays"):
-            raise UserError(f"dataset.pixel_range and dataset.background are for your own images, not for {self.kind}")
-        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
-            raise UserError("pixel_range gives black and then white, as in [0, 1]")
-        for split in (self.train, self.test):
-            is_folder = self.kind == "image-folder" and isinstance(split, str) and split
-            is_pair = self.kind == "npz" and isinstance(split, list) and len(split) == 2
-            if split is not None and not is_folder and not is_pair:
-                raise UserError(
-                    "dataset.train and dataset.test each name one folder of an image-folder, "
-                    "or two arrays of an npz, as in [x_val, y_val]"
-                )
-        return self
-
-    @property
-    def pixels(self) -> Stated:
-        return Stated(self.pixel_range, self.background)
 
 
 class Definition(Model):
     name: Annotated[Text, Field(min_length=1)]
     dataset: Source
-    image_size: Annotated[Literal[28, 32, 64], BeforeValidator(TypeAdapter(int).validate_python)]
+    image_size: int | Size
+    """One number for a square, or the height and the width."""
+    fit: Fit | None = None
+    """How an image of other proportions is fitted. By default it is cropped, unless that drops over half."""
     classes_per_experience: PositiveInt | list[PositiveInt]
     orders: list[ClassOrder] = []
     mirror: bool = False
@@ -72,6 +37,20 @@ class Definition(Model):
     _file: Path | None = PrivateAttr(None)
     _built_in: bool = PrivateAttr(False)
     _loaded: dict[Path | None, Dataset] = PrivateAttr(default_factory=dict)
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _one_or_two(cls, size: Any) -> Any:
+        """96x64 is not taken, since people mean the width first as often as the height."""
+        if (isinstance(size, str) and set(size) & set("xX,")) or (isinstance(size, list | tuple) and len(size) != 2):
+            raise ValueError("give one number, or [HEIGHT, WIDTH]")
+        return size
+
+    @field_validator("image_size")
+    @classmethod
+    def _in_range(cls, size: int | Size) -> int | Size:
+        height, width = as_size(size)
+        return height if height == width else size
 
     @field_validator("profiles")
     @classmethod
@@ -96,7 +75,7 @@ class Definition(Model):
 
     def profile(self, name: str) -> dict[str, Any]:
         """The image size's profile under the benchmark's own. A profile of a new name starts from `fast`."""
-        defaults = PROFILES[self.image_size]
+        defaults = PROFILES[nearest_size(self.image_size)]
         if name not in defaults and name not in self.profiles:
             raise unknown("profile", name, defaults | self.profiles)
         return merge(defaults.get(name, defaults["fast"]), self.profiles.get(name, {}))
@@ -111,6 +90,9 @@ class Definition(Model):
             choices = ", ".join(map(str, self.order_numbers))
             raise UserError(f"unknown order {number} of {self.name}; did you mean {nearest}? Choices: {choices}")
 
+    def usual_step(self, classes: int) -> int | list[int]:
+        return self.classes_per_experience
+
     def experiences(self, classes: Sequence[str], number: int, protocol: Protocol | None = None) -> list[list[str]]:
         """The class names of each experience in order `number`. The protocol may bring its own order and sizes."""
         self.check_order(number)
@@ -119,7 +101,7 @@ class Definition(Model):
         order = [_class_name(entry, classes, surely_index=self._built_in and not own) for entry in entries]
         if repeated := [name for name, count in Counter(order).items() if count > 1]:
             raise UserError(f"class {repeated[0]!r} is in the order twice; list each class once")
-        step = step or self.classes_per_experience
+        step = step or self.usual_step(len(order))
         sizes = [step] * (len(order) // step) if isinstance(step, int) else step
         if sum(sizes) != len(order):
             raise UserError(
@@ -134,23 +116,11 @@ class Definition(Model):
                 raise UserError("a dataset of kind arrays is made in Python, by clgen_bench.define_benchmark")
             return self._loaded[None]
         if data_dir not in self._loaded:
-            data = self._read(data_dir)
-            if (size := data.train.images.shape[-1]) != self.image_size:
-                raise UserError(f"{self.dataset.kind} has images of size {size}; set image_size: {size}")
+            base = self._file.parent if self._file else Path()
+            data = self.dataset.read(base, data_dir, as_size(self.image_size), self.fit)
             data.require_unseen_test_images(self.name)
             self._loaded[data_dir] = data
         return self._loaded[data_dir]
-
-    def _read(self, data_dir: Path | None) -> Dataset:
-        source, base = self.dataset, self._file.parent if self._file else Path()
-        path = (base / Path(source.path or "").expanduser()).resolve()
-        if source.kind in ("image-folder", "npz"):
-            read: Any = read_folder if source.kind == "image-folder" else read_npz
-            return read(path, self.image_size, source.pixels, source.train, source.test)
-        folder = data_dir or (path if source.path else None)
-        if source.kind == "imagenet":
-            return imagenet.read_imagenet(folder, source.synsets or [])
-        return PUBLISHED[source.kind].load(folder)
 
 
 def _class_name(entry: str | int, classes: Sequence[str], surely_index: bool) -> str:
@@ -173,18 +143,20 @@ def define_benchmark(
     train: Any,
     test: Any = None,
     *,
-    image_size: int,
+    image_size: int | Size,
     classes_per_experience: int | Sequence[int],
     orders: Sequence[Sequence[str | int]] = (),
+    fit: Fit | None = None,
     mirror: bool = False,
     pixel_range: tuple[float, float] | None = None,
     background: Background | None = None,
 ) -> Definition:
     """A benchmark over data in memory: torch datasets of (image, label), or (images, labels) pairs of arrays."""
-    fields = {"name": name, "image_size": image_size, "classes_per_experience": classes_per_experience}
+    fields = {"name": name, "image_size": image_size, "fit": fit, "classes_per_experience": classes_per_experience}
     source = {"kind": "arrays", "pixel_range": pixel_range, "background": background}
     definition = validate(Definition, fields | {"dataset": source, "orders": orders, "mirror": mirror})
-    pairs = [arrays.as_pair(data, image_size) for data in (train, test) if data is not None]
-    definition._loaded[None] = arrays.from_pairs(pairs, image_size, definition.dataset.pixels, name)
+    size = as_size(definition.image_size)
+    pairs = [arrays.as_pair(data, size) for data in (train, test) if data is not None]
+    definition._loaded[None] = arrays.from_pairs(pairs, size, definition.dataset.stated(definition.fit), name)
     definition._loaded[None].require_unseen_test_images(name)
     return definition

@@ -54,7 +54,7 @@ def write_class_folders(root: Path, images: np.ndarray, labels: np.ndarray, clas
         Image.fromarray(pixels).save(folder / f"{counts[label]:07}.png", compress_level=1)
 
 
-def class_files(root: Path, classes: Sequence[str]) -> list[list[Path]]:
+def class_files(root: Path, classes: Sequence[str]) -> list[list[str]]:
     """The image files of each class. A class without a folder has none."""
     names = [folder_name(name) for name in classes]
     for entry in sorted(root.iterdir()):
@@ -67,7 +67,7 @@ def class_files(root: Path, classes: Sequence[str]) -> list[list[Path]]:
     return [image_files(root / name) if (root / name).is_dir() else [] for name in names]
 
 
-def read_pictures(files: Sequence[Path], shape: tuple[int, int, int]) -> np.ndarray:
+def read_pictures(files: Sequence[str], shape: tuple[int, int, int]) -> np.ndarray:
     """As they are: resizing or converting them would change their FID."""
     channels, height, width = shape
     images = np.empty((len(files), *shape), np.uint8)
@@ -106,6 +106,6 @@ def export_data(definition: Definition, order: int, protocol: Protocol, data_dir
     }
     with new_folder(out) as folder:
         for name, split in (("train", data.train), ("test", data.test)):
-            np.savez(folder / f"{name}.npz", images=split.images, labels=split.labels)
+            np.savez(folder / f"{name}.npz", images=np.asarray(split.images), labels=split.labels)
         description = about | {"classes": classes, "experiences": experiences}
         (folder / "benchmark.json").write_text(json.dumps(description, indent=2, ensure_ascii=False), encoding="utf-8")

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from clgen_bench.data.scratch import allocate, chunks, is_large
+from clgen_bench.data.selection import Selection
 from clgen_bench.errors import StrategyError
 
 _ROUNDING = 1e-3
+_ITEMS_AT_ONCE = 250
 
 
 class ImageShape(NamedTuple):
@@ -35,6 +38,13 @@ def to_bytes(images: Tensor) -> Tensor:
     return images.float().add(1).mul_(127.5).round_().to(torch.uint8, memory_format=torch.contiguous_format)
 
 
+def empty_images(count: int, shape: Sequence[int], device: torch.device) -> Tensor:
+    """Room for uint8 images. On the CPU, many are kept in a mapped file."""
+    if device.type == "cpu":
+        return torch.from_numpy(allocate((count, *shape)))
+    return torch.empty(count, *shape, dtype=torch.uint8, device=device)
+
+
 def shifted(images: Tensor, pixels: int) -> Tensor:
     """Each image moved by up to `pixels` in each direction, its edge repeated."""
     if not pixels:
@@ -50,16 +60,34 @@ def noisy(images: Tensor, spread: float) -> Tensor:
     return images + spread * torch.randn_like(images) if spread else images
 
 
-@dataclass(frozen=True)
 class ImageSet:
-    """Images with their labels. Indexing gives a smaller set, and `+` a larger one."""
+    """Images with their labels. Indexing gives a smaller set, and `+` a larger one.
 
-    images: Tensor
-    """uint8, (count, channels, height, width)"""
-    labels: Tensor
-    """int64, counting from 0 in the order in which the classes arrive"""
+    A large set on the CPU only refers to the images that it was made from, until its `images` are asked for.
+    """
+
     taken: ClassVar[int] = 0
     """How many images `floats` has handed out in this process. The budget reads it before and after a step."""
+
+    def __init__(self, images: Tensor | Selection, labels: Tensor) -> None:
+        self._images, self._labels = images, labels
+
+    @property
+    def images(self) -> Tensor:
+        """uint8, (count, channels, height, width)"""
+        if isinstance(self._images, Selection):
+            self._images = torch.from_numpy(np.asarray(self._images))
+        return self._images
+
+    @property
+    def labels(self) -> Tensor:
+        """int64, counting from 0 in the order in which the classes arrive"""
+        return self._labels
+
+    @property
+    def shape(self) -> ImageShape:
+        """Of one image."""
+        return ImageShape(*self._images.shape[1:])
 
     @classmethod
     def empty(cls) -> ImageSet:
@@ -68,38 +96,87 @@ class ImageSet:
     @classmethod
     def of(cls, dataset: Any) -> ImageSet:
         """From any dataset of (image in [-1, 1], label, ...)."""
-        images, labels = zip(*(dataset[row][:2] for row in range(len(dataset))), strict=True)
-        return cls(to_bytes(torch.stack(images)), torch.tensor([int(label) for label in labels]))
+        images, labels = None, []
+        for start in range(0, len(dataset), _ITEMS_AT_ONCE):
+            items = [dataset[row] for row in range(len(dataset))[start : start + _ITEMS_AT_ONCE]]
+            part = to_bytes(torch.stack([item[0] for item in items]))
+            images = empty_images(len(dataset), part.shape[1:], part.device) if images is None else images
+            images[start : start + len(part)] = part
+            labels += [int(item[1]) for item in items]
+        return cls.empty() if images is None else cls(images, torch.tensor(labels))
 
     @classmethod
     def join(cls, sets: Iterable[ImageSet]) -> ImageSet:
         sets = [part for part in sets if len(part)]
         if len(sets) < 2:
             return sets[0] if sets else cls.empty()
-        return cls(torch.cat([part.images for part in sets]), torch.cat([part.labels for part in sets]))
+        labels = torch.cat([part.labels for part in sets])
+        if is_large(sum(part._images.nbytes for part in sets)) and all(part._can_refer() for part in sets):
+            return cls(Selection.join([part._selection() for part in sets]), labels)
+        return cls(torch.cat([part.images for part in sets]), labels)
+
+    def _can_refer(self) -> bool:
+        images = self._images
+        return isinstance(images, Selection) or (images.device.type == "cpu" and images.dtype == torch.uint8)
+
+    def _selection(self) -> Selection:
+        return self._images if isinstance(self._images, Selection) else Selection.of(self._images.numpy())
+
+    def _referring_to(self, rows: Tensor | slice) -> ImageSet:
+        return ImageSet(self._selection()[rows.numpy() if isinstance(rows, Tensor) else rows], self.labels[rows])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds its own images, and not all that it refers to."""
+        return ImageSet, (self.images, self.labels)
+
+    def __repr__(self) -> str:
+        return f"<ImageSet of shape {tuple(self._images.shape)} on {self.labels.device}>"
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Tensor | slice) -> ImageSet:
-        return ImageSet(self.images[rows], self.labels[rows])
+        images = self._images
+        if isinstance(images, Tensor) and not (is_large(images.nbytes) and self._can_refer()):
+            return ImageSet(images[rows], self.labels[rows])
+        part = self._referring_to(rows)
+        return part if is_large(part._images.nbytes) else ImageSet(part.images, part.labels)
 
     def __add__(self, other: ImageSet) -> ImageSet:
         return ImageSet.join([self, other])
+
+    def image(self, row: int) -> Tensor:
+        image = self._images[row]
+        return image if isinstance(image, Tensor) else torch.from_numpy(np.asarray(image))
 
     def of_class(self, label: int) -> ImageSet:
         return self[self.labels == label]
 
     def repeated(self, count: int) -> ImageSet:
         """`count` images, each of these as nearly equally often as can be."""
-        return self if len(self) in (0, count) else self[torch.arange(count) * len(self) // count]
+        if len(self) in (0, count):
+            return self
+        rows = torch.arange(count) * len(self) // count
+        # However few they are, since the repeats of many classes add up.
+        return self._referring_to(rows) if self._can_refer() else self[rows]
+
+    def split(self, size: int) -> Iterator[Tensor]:
+        """The uint8 images, `size` at a time."""
+        return (self[start : start + size].images for start in range(0, max(1, len(self)), size))
 
     def floats(self) -> Tensor:
         ImageSet.taken += len(self)
         return to_floats(self.images)
 
     def to(self, device: torch.device) -> ImageSet:
-        return ImageSet(self.images.to(device), self.labels.to(device))
+        if isinstance(self._images, Tensor):
+            return ImageSet(self._images.to(device), self.labels.to(device))
+        if torch.device(device).type == "cpu":
+            return self
+        images = empty_images(len(self), self.shape, torch.device(device))
+        for rows in chunks(self._images):
+            images[rows] = self[rows].images.to(device)
+        return ImageSet(images, self.labels.to(device))
 
     def batches(self, size: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Full batches of (floats, labels) without end, from one shuffle after another."""

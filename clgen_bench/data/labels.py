@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from clgen_bench.errors import UserError
 
 _MISSING = {"nan", "<NA>", "NaT"}
 """How NumPy and pandas spell a missing value once it has become text."""
+_MISSING_IN_TABLES = re.compile(r"(?i:nan|n/a|null)|NA|None|\\N|[-?]|#(N/A|[A-Z/0]+[!?])")
+"""How R, Python, databases, people and spreadsheets do."""
 
 
 def class_name(text: str, origin: object) -> str:
@@ -47,3 +50,16 @@ def sorted_classes(names: Iterable[str], origin: object) -> tuple[str, ...]:
         if (other := spellings.setdefault(name.strip(), name)) != name:
             raise UserError(f"{origin}: the classes {other!r} and {name!r} differ only in spaces; spell them alike")
     return tuple(sorted(names, key=int) if all(name.removeprefix("-").isdecimal() for name in names) else names)
+
+
+def label_in_table(text: str, place: str) -> str:
+    if not text or text in _MISSING or _MISSING_IN_TABLES.fullmatch(text):
+        raise UserError(f"{place} has the missing label {text!r}; label it or remove the row")
+    return class_name(text, place)
+
+
+def distinct_names(names: Sequence[str], origin: object) -> list[str]:
+    """A publisher's names for its labels. Two labels with one name, as ImageNet's cranes, stay two classes."""
+    names = [class_name(name.strip(), origin) for name in names]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({label})" for label, name in enumerate(names)]

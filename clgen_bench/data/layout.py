@@ -1,5 +1,6 @@
 """Which folders of a tree are its splits, and which of their files are images."""
 
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -20,27 +21,40 @@ HOW_TO_STATE = (
 
 
 def entries(folder: Path) -> list[Path]:
-    found = [
+    return list(map(Path, _scan(folder)))
+
+
+def image_files(folder: Path | str) -> list[str]:
+    """As text, since making a Path of each takes longer than finding it."""
+    files = []
+    for entry in _scan(folder):
+        if entry.is_file():
+            files.append(os.fspath(entry))
+        elif entry.is_dir():
+            files += image_files(os.fspath(entry))
+        else:
+            raise UserError(f"{os.fspath(entry)} is a broken link or no ordinary file; mend or remove it")
+    return files
+
+
+def _scan(folder: Path | str) -> list[os.DirEntry[str] | Path]:
+    """An entry of scandir knows its type without asking the disk. Unlike a Path it raises on a loop of links."""
+    with os.scandir(folder) as scan:
+        found = [Path(entry) if entry.is_symlink() else entry for entry in scan]
+    wanted = [
         entry
-        for entry in folder.iterdir()
+        for entry in found
         if not entry.name.startswith(".")
         and entry.name.lower() not in _STRAY_NAMES
-        and (entry.suffix.lower() not in _STRAY_SUFFIXES or entry.is_dir())
+        and (_stem_and_suffix(entry.name)[1].lower() not in _STRAY_SUFFIXES or entry.is_dir())
     ]
-    # macOS stores accents decomposed.
-    return sorted(found, key=lambda entry: (unicodedata.normalize("NFC", entry.stem), entry.suffix))
+    return sorted(wanted, key=lambda entry: _stem_and_suffix(entry.name))
 
 
-def image_files(folder: Path) -> list[Path]:
-    files = []
-    for entry in entries(folder):
-        if entry.is_file():
-            files.append(entry)
-        elif entry.is_dir():
-            files += image_files(entry)
-        else:
-            raise UserError(f"{entry} is a broken link or no ordinary file; mend or remove it")
-    return files
+def _stem_and_suffix(name: str) -> tuple[str, str]:
+    stem, dot, suffix = name.rpartition(".")
+    stem, suffix = (stem, dot + suffix) if stem and suffix else (name, "")
+    return unicodedata.normalize("NFC", stem), suffix  # macOS stores accents decomposed
 
 
 def split_folders(root: Path, train: str | None, test: str | None) -> list[Path]:
@@ -107,7 +121,7 @@ def _named(split: str, folders: list[Path]) -> list[Path]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [entry for entry in entries(folder) if entry.is_dir()]
+    return [Path(entry) for entry in _scan(folder) if entry.is_dir()]
 
 
 def _unwrapped(folder: Path) -> Path:
@@ -116,5 +130,18 @@ def _unwrapped(folder: Path) -> Path:
 
 def _wrapped_in(folder: Path) -> Path | None:
     """The lone folder of folders that unpacking an archive leaves, as in training_set/training_set/."""
-    inside = entries(folder)
-    return inside[0] if len(inside) == 1 and inside[0].is_dir() and _subfolders(inside[0]) else None
+    inside = _scan(folder)
+    return Path(inside[0]) if len(inside) == 1 and inside[0].is_dir() and _subfolders(Path(inside[0])) else None
+
+
+def listed_file(text: str, folder: Path, place: str) -> str:
+    """The file that a table's row names, on whichever system it was written."""
+    if not text:
+        raise UserError(f"{place} has no image; give it one, or remove the row")
+    file = os.path.normpath(os.path.join(folder, text.replace("\\", "/")))  # noqa: PTH118
+    if not os.path.isfile(file):  # noqa: PTH113
+        raise UserError(
+            f"{place}: there is no file {file}; paths are relative to the table, or to the folder that "
+            "images: FOLDER names under dataset"
+        )
+    return file

@@ -1,10 +1,13 @@
 """Which pixel value is black and which is white: one rule for every source of images."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from clgen_bench.data.fitting import Fit
+from clgen_bench.data.scratch import allocate, chunks
 from clgen_bench.errors import UserError
 
 Range = tuple[float, float]
@@ -14,7 +17,6 @@ FULL_RANGES: dict[str, Range] = {"uint8": (0, 255), "uint16": (0, 65535)}
 FAINT = 32
 """Bytes that differ by less than this show next to nothing."""
 _FILLED = 0.75
-_CHUNK = 1024
 
 
 class Stated(NamedTuple):
@@ -22,6 +24,7 @@ class Stated(NamedTuple):
 
     pixel_range: Range | None = None
     background: Background | None = None
+    fit: Fit | None = None
 
 
 class Span(NamedTuple):
@@ -35,7 +38,7 @@ class Span(NamedTuple):
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Span":
         low, high = float(pixels.min()), float(pixels.max())
-        if not np.isfinite([low, high]).all():
+        if not (math.isfinite(low) and math.isfinite(high)):
             raise ValueError("some pixels are NaN or infinite")
         whole = pixels.dtype.kind != "f" or not any((pixels[rows] % 1).any() for rows in chunks(pixels))
         return cls(pixels.dtype.name, low, high, whole)
@@ -90,13 +93,8 @@ def _evident_range(span: Span) -> Range | None:
 def to_bytes(pixels: np.ndarray, pixel_range: Range) -> np.ndarray:
     black, white = pixel_range
     if pixels.dtype == np.uint8 and pixel_range == (0, 255):
-        return np.ascontiguousarray(pixels)
-    result = np.empty(pixels.shape, np.uint8)
+        return pixels
+    result = allocate(pixels.shape)
     for rows in chunks(pixels):
         result[rows] = np.rint((pixels[rows].astype(np.float32) - black) * (255 / (white - black)))
     return result
-
-
-def chunks(array: np.ndarray) -> Iterator[slice]:
-    """Rows few enough that a copy of them costs no memory to speak of."""
-    return (slice(start, start + _CHUNK) for start in range(0, len(array), _CHUNK))

@@ -10,7 +10,7 @@ from clgen_bench.errors import UserError
 
 GRID_CLASSES = 200
 _TRAIN_COLUMNS, _TEST_COLUMNS = 10, 5
-_GAP, _MARGIN, _NAME_WIDTH = 2, 20, 160
+_GAP, _LINE, _MARGIN, _NAME_WIDTH = 2, 14, 20, 160
 _PAPER = "#dde3ee"
 """Neither black nor white, so that the edges of any image show."""
 
@@ -23,11 +23,11 @@ def counts(data: Dataset) -> tuple[list[str], list[list[list[str]]]]:
 
 
 def facts(data: Dataset) -> list[str]:
-    _, channels, size, _ = data.train.images.shape
+    channels, height, width = data.image_shape
     copies, count = data.test_copies(), len(data.test.labels)
     held_out = "The data has no test split, so a fifth of each class is held out."
     return [
-        f"The networks get {size}x{size} {'grey' if channels == 1 else 'colour'} images.",
+        f"The networks get {height}x{width} {'grey' if channels == 1 else 'colour'} images.",
         held_out if data.held_out else "The test images are the data's own; none is held out of the training images.",
         f"Copies of training images: {copies:,} of the {count:,} {_test_name(data)} images.",
         *([f"The picture shows the first {GRID_CLASSES} classes."] if len(data.classes) > GRID_CLASSES else []),
@@ -48,23 +48,23 @@ def write_grid(data: Dataset, path: Path) -> None:
 
 def _grid(data: Dataset) -> Image.Image:
     """A row for each class. Small images are enlarged by repeating their pixels."""
-    size = data.train.images.shape[-1]
-    side = size * max(1, 64 // size)
-    step, classes = side + _GAP, data.classes[:GRID_CLASSES]
+    _, height, width = data.image_shape
+    zoom, classes = max(1, 64 // max(height, width)), data.classes[:GRID_CLASSES]
+    step, down = width * zoom + _GAP, max(height * zoom + _GAP, _LINE)
     test_left = _NAME_WIDTH + _TRAIN_COLUMNS * step + _MARGIN
-    picture = Image.new("RGB", (test_left + _TEST_COLUMNS * step, _MARGIN + len(classes) * step), _PAPER)
+    picture = Image.new("RGB", (test_left + _TEST_COLUMNS * step, _MARGIN + len(classes) * down), _PAPER)
     draw = ImageDraw.Draw(picture)
 
     def block(title: str, split: Split, columns: int, left: int) -> None:
         draw.text((left, 3), title, "black", font_size=12)
         ranks = split.shuffled_ranks()
         for row in np.flatnonzero((ranks < columns) & (split.labels < len(classes))):
-            pixels = np.broadcast_to(split.images[row], (3, size, size)).transpose(1, 2, 0)
-            corner = (left + int(ranks[row]) * step, _MARGIN + int(split.labels[row]) * step)
-            picture.paste(Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST), corner)
+            pixels = np.broadcast_to(split.images[row], (3, height, width)).transpose(1, 2, 0)
+            corner = (left + int(ranks[row]) * step, _MARGIN + int(split.labels[row]) * down)
+            picture.paste(Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1)), corner)
 
     for label, name in enumerate(classes):
-        draw.text((4, _MARGIN + label * step + side // 2 - 7), f"{label}  {name}", "black", font_size=12)
+        draw.text((4, _MARGIN + label * down + (down - _LINE) // 2), f"{label}  {name}", "black", font_size=12)
     block("train", data.train, _TRAIN_COLUMNS, _NAME_WIDTH)
     block(_test_name(data), data.test, _TEST_COLUMNS, test_left)
     return picture

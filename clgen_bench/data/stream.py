@@ -15,6 +15,7 @@ from clgen_bench.config.protocol import Protocol
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageSet, ImageShape, to_floats
+from clgen_bench.data.selection import Selection
 from clgen_bench.errors import StrategyError
 
 
@@ -22,13 +23,13 @@ class _Items(torch.utils.data.Dataset):
     """Images one at a time, for Avalanche's own loaders."""
 
     def __init__(self, data: ImageSet) -> None:
-        self.images, self.targets = data.images, data.labels.tolist()
+        self.data, self.targets = data, data.labels.tolist()
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, row: int) -> tuple[Tensor, int]:
-        return to_floats(self.images[row][None])[0], self.targets[row]
+        return to_floats(self.data.image(row)[None])[0], self.targets[row]
 
 
 def as_avalanche(data: ImageSet) -> Any:
@@ -45,12 +46,11 @@ class Benchmark:
         self.sizes = [len(experience) for experience in experiences]
         self.seen = list(accumulate(self.sizes))
         """How many classes have arrived by the end of each experience."""
-        self.shape = ImageShape(*data.train.images.shape[1:])
+        self.shape = ImageShape(*data.image_shape)
 
         data = data.only(self.classes)
         self._train, self._test = (
-            ImageSet(torch.from_numpy(split.images), torch.from_numpy(split.labels))
-            for split in (data.train, data.test)
+            ImageSet(Selection.of(split.images), torch.from_numpy(split.labels)) for split in (data.train, data.test)
         )
         # class_incremental_benchmark would drop leftover classes, and break the stock LwF, DER and iCaRL.
         scenario = nc_benchmark(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from clgen_bench.config.layers import Configuration, Profile
 from clgen_bench.config.protocol import FidSettings, Protocol
 from clgen_bench.config.settings import Settings
 from clgen_bench.data.benchmarks import find_benchmark
-from clgen_bench.data.dataset import MAX_BYTES, Dataset
+from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import safe_name
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 RUNS = Path("results/runs")
 _NAMED_CLASSES = 20
+_MOST_SAMPLE_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def make_plan(request: Request) -> Plan:
     data = definition.load(request.data_dir)
     experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     if method.draws:
-        require_room(configuration.protocol.fid, sum(map(len, experiences)), data.train.images[0].size)
+        require_room(configuration.protocol.fid, sum(map(len, experiences)), math.prod(data.image_shape))
     return Plan(request, method.name, definition, configuration, data, experiences, method)
 
 
@@ -138,8 +140,8 @@ def profile_of(definition: Definition, name: str) -> Profile:
 
 
 def require_room(fid: FidSettings, classes: int, image_bytes: int) -> None:
-    if fid.extractor != "none" and fid.samples * classes * image_bytes > MAX_BYTES:
-        most = MAX_BYTES // (classes * image_bytes)
+    if fid.extractor != "none" and fid.samples * classes * image_bytes > _MOST_SAMPLE_BYTES:
+        most = _MOST_SAMPLE_BYTES // (classes * image_bytes)
         raise UserError(f"fid.samples={fid.samples} of {classes} classes would not fit in memory; the most is {most}")
 
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from clgen_bench.config.parsing import Model, flatten, merge, parse_yaml, read_yaml, validate
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
-from clgen_bench.data.definition import Text
+from clgen_bench.data.source import Text
 from clgen_bench.errors import UserError
 from clgen_bench.learners.catalogue import PREFIX
 from clgen_bench.runs.plan import RUNS, Request

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from clgen_bench import UserError, define_benchmark
-from clgen_bench.data import dataset
+from clgen_bench.data import scratch
 from clgen_bench.data.dataset import Split
 from clgen_bench.data.npz import read_npz
 from clgen_bench.data.pixels import Stated
@@ -21,7 +23,7 @@ LABELS = np.arange(12) % 3
 def read(tmp_path, images=IMAGES, labels=LABELS, pixel_range=None, size=32, train=None, test=None, **others):
     arrays = {"x_train": images, "y_train": labels, "x_test": images, "y_test": labels} | others
     np.savez(tmp_path / "data.npz", **{key: value for key, value in arrays.items() if value is not None})
-    return read_npz(tmp_path / "data.npz", size, Stated(pixel_range), train, test)
+    return read_npz(tmp_path / "data.npz", (size, size), Stated(pixel_range), train, test)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +110,17 @@ def test_a_stated_range_settles_it(tmp_path):
 def test_test_arrays_are_found_under_their_usual_names(tmp_path, names):
     arrays = (IMAGES[:6], LABELS[:6], IMAGES[6:9], LABELS[6:9], IMAGES[9:], LABELS[9:])
     np.savez(tmp_path / "data.npz", class_names=np.array([None]), **dict(zip(names.split(), arrays, strict=False)))
-    data = read_npz(tmp_path / "data.npz", 32, Stated(), None, None)
+    data = read_npz(tmp_path / "data.npz", (32, 32), Stated(), None, None)
     assert np.array_equal(data.train.images, IMAGES[:6])
     assert np.array_equal(data.test.images, IMAGES[6:9])
 
 
 def test_the_benchmark_can_name_the_arrays(tmp_path):
     np.savez(tmp_path / "data.npz", a=IMAGES[:9], b=LABELS[:9], c=IMAGES[9:], d=LABELS[9:])
-    assert np.array_equal(read_npz(tmp_path / "data.npz", 32, Stated(), ["a", "b"], ["c", "d"]).test.images, IMAGES[9:])
-    assert read_npz(tmp_path / "data.npz", 32, Stated(), ["a", "b"], None).held_out
+    assert np.array_equal(
+        read_npz(tmp_path / "data.npz", (32, 32), Stated(), ["a", "b"], ["c", "d"]).test.images, IMAGES[9:]
+    )
+    assert read_npz(tmp_path / "data.npz", (32, 32), Stated(), ["a", "b"], None).held_out
 
 
 def test_other_arrays_do_not_keep_a_fifth_from_being_held_out(tmp_path):
@@ -126,12 +130,12 @@ def test_other_arrays_do_not_keep_a_fifth_from_being_held_out(tmp_path):
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_damage_anywhere_in_an_npz_is_named_or_harmless(tmp_path, save):
     save(path := tmp_path / "data.npz", x_train=IMAGES[:, 0, :8, :8] // 64 * 64, y_train=LABELS)
-    whole, expected = path.read_bytes(), read_npz(path, 32, Stated(), None, None).checksum
+    whole, expected = path.read_bytes(), read_npz(path, (32, 32), Stated(), None, None).checksum
     for start in range(0, len(whole), 17):
         for damaged in (whole[:start], whole[:start] + b"\xff\x07" + whole[start + 2 :]):
             path.write_bytes(damaged)
             try:
-                assert read_npz(path, 32, Stated(), None, None).checksum == expected
+                assert read_npz(path, (32, 32), Stated(), None, None).checksum == expected
             except UserError as error:
                 assert "data.npz" in str(error)
 
@@ -160,8 +164,9 @@ def test_an_npz_cannot_run_code(tmp_path):
 
 
 def test_an_npz_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "MAX_BYTES", 1000)
-    with pytest.raises(UserError, match="above the limit"):
+    monkeypatch.setattr(scratch, "LARGE", 1000)
+    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda _: SimpleNamespace(free=2000))
+    with pytest.raises(UserError, match=r"data.npz needs .* of disk"):
         read(tmp_path)
 
 
@@ -181,6 +186,6 @@ def test_torch_datasets_and_pairs_give_the_same_data():
 def test_holding_out_divides_every_class_and_loses_nothing(counts, share):
     labels = np.random.default_rng(0).permutation(np.arange(len(counts)).repeat(counts))
     rest, held = Split(np.arange(len(labels)), labels).hold_out(share, tuple(map(str, counts)))
-    assert sorted([*rest.images, *held.images]) == list(range(len(labels)))
+    assert sorted([*np.asarray(rest.images), *np.asarray(held.images)]) == list(range(len(labels)))
     assert np.bincount(held.labels).tolist() == [max(1, round(count * share)) for count in counts]
-    assert np.array_equal(labels[held.images], held.labels)
+    assert np.array_equal(labels[np.asarray(held.images)], held.labels)

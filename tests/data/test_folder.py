@@ -2,20 +2,21 @@ import os
 import shutil
 import struct
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from clgen_bench import UserError
-from clgen_bench.data import dataset, decoded, folder, pictures
+from clgen_bench.data import conversion, decoded, folder, pictures, scratch
 from clgen_bench.data.pixels import Stated
 
 CLASSES = ("01", "blue tit", "mésange")
 
 
 def read_folder(root, size, train=None, test=None):
-    return folder.read_folder(root, size, Stated(), train, test)
+    return folder.read_folder(root, (size, size), Stated(), train, test)
 
 
 def picture(seed, grey=False):
@@ -149,7 +150,7 @@ def test_what_was_decoded_another_way_is_not_used(tmp_path, monkeypatch):
     root = write_folder(tmp_path / "data")
     with monkeypatch.context() as patch:
         patch.setattr(decoded, "_READING", 0)
-        patch.setattr(pictures, "_UPRIGHT", {"None": Image.Transpose.ROTATE_180})
+        patch.setattr(conversion, "_UPRIGHT", {"None": Image.Transpose.ROTATE_180})
         stale = read_folder(root, 32)
     assert np.array_equal(read_folder(root, 32).train.images, stale.train.images[..., ::-1, ::-1])
 
@@ -175,9 +176,10 @@ def test_what_is_wrong_is_named(tmp_path, spoil, message):
 
 
 def test_too_much_data_is_refused_before_any_is_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "MAX_BYTES", 17 * 3 * 32 * 32)
-    monkeypatch.delattr(pictures, "read")
-    with pytest.raises(UserError, match="above the limit"):
+    monkeypatch.setattr(scratch, "LARGE", 1000)
+    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda _: SimpleNamespace(free=2 * 17 * 3 * 32 * 32))
+    monkeypatch.delattr(pictures, "convert")
+    with pytest.raises(UserError, match="of disk while it is decoded"):
         read_folder(write_folder(tmp_path / "data"), 32)
 
 
