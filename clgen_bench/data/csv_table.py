@@ -86,7 +86,7 @@ def _parsed(text: str, columns: Columns) -> tuple[list[str], list[Row]]:
         return header, rows[1:]
     # There is no header. Two columns are clear without one, and more are known by their numbers.
     count = max(number for number, cell in enumerate(header, 1) if cell)
-    if count == 2 and columns == Columns():
+    if count == 2 and not (columns.image or columns.label):
         return ["image", "label"] if _is_image(header[0]) else ["label", "image"], rows
     return [str(number + 1) for number in range(count)], rows
 

@@ -149,6 +149,9 @@ class ImageSet:
         image = self._images[row]
         return image if isinstance(image, Tensor) else torch.from_numpy(np.asarray(image))
 
+    def relabelled(self, labels: Tensor) -> ImageSet:
+        return ImageSet(self._images, labels)
+
     def of_class(self, label: int) -> ImageSet:
         return self[self.labels == label]
 
