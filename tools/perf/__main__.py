@@ -23,6 +23,7 @@ BENCHMARKS = {
     "help": commands.help_,
     "folder": loading.folder,
     "npz": loading.npz,
+    "large": loading.larger_than_memory,
 }
 
 print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores")
