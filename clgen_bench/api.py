@@ -92,7 +92,7 @@ def create_strategy(
     if misplaced := merge(settings or {}).keys() & Protocol.model_fields:
         raise UserError(f"{min(misplaced)} is not the strategy's setting; give it to load_benchmark or Evaluation")
     method, definition = find_strategy(strategy), benchmark.definition
-    layer = profile_of(definition, profile) if definition else Profile.of_size(profile, benchmark.shape.height)
+    layer = profile_of(definition, profile) if definition else Profile.of_size(profile, benchmark.shape[1:])
     resolved, where = method.configure(layer, settings or {}).settings, choose_device(device)
     return method.create(
         benchmark.shape, len(benchmark.classes), resolved, seed, where, plugins, evaluator

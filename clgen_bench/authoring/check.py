@@ -13,6 +13,7 @@ from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.checkpoints.snapshot import Snapshot
 from clgen_bench.config.code import showing_errors
 from clgen_bench.config.layers import Profile
+from clgen_bench.data.fitting import as_size
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import RunFailed, StrategyError, UserError
 from clgen_bench.learners.contract import Learner, Midway
@@ -94,7 +95,7 @@ class _Observer(Observer):
 class _Trial:
     def __init__(self, method: Method, image_size: int, settings: Mapping[str, Any]) -> None:
         self.settings = method.configure(Profile.of_size("smoke", image_size), settings).settings
-        self.method, self.shape = method, ImageShape(1 if image_size == 28 else 3, image_size, image_size)
+        self.method, self.shape = method, ImageShape(1 if image_size == 28 else 3, *as_size(image_size))
         self.benchmark = stand_in(self.shape, _SIZES, per_class=24)
 
     def fresh(self) -> Learner:

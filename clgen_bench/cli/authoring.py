@@ -40,7 +40,7 @@ def new_strategy(
 
 def check(
     strategy: Annotated[str, Argument(metavar="NAME|FILE.py:CLASS")],
-    image_size: Annotated[int, Option(help="28 (grey), 32 or 64 (colour).")] = 28,
+    image_size: Annotated[int, Option(help="From 8 to 256. Images of 28 are grey, and others in colour.")] = 28,
     assignments: Assignments = None,
 ) -> None:
     """Try a strategy in seconds, and explain what is wrong with it."""

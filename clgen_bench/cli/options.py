@@ -15,7 +15,7 @@ RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.
 StrategyAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if not installed.")]
 Log = Annotated[list[str] | None, Option(metavar="NAME", help="Also log to tensorboard or wandb; repeatable.")]
 BenchmarkAgain = Annotated[str | None, Option(metavar="FILE", help="The run's benchmark file, if it moved.")]
-Benchmark = Annotated[str, Option(metavar="NAME|FILE", help="A name, or a YAML file.")]
+Benchmark = Annotated[str, Option(metavar="NAME|PATH", help="A name, a YAML file, or a folder or file of data.")]
 Profile = Annotated[str, Option(metavar="NAME", help="fast, paper or smoke.")]
 Order = Annotated[int, Option(help="The number of a class order of the benchmark.")]
 RunOut = Annotated[Path | None, Option(metavar="DIR", help="The run's folder; by default in results/runs.")]

@@ -83,11 +83,11 @@ class AvalancheLearner:
 
     def score_classes(self, data: ImageSet, classes: int) -> Tensor:
         """By its own `eval`, since many predict in `forward` or in a plugin. It is not told the labels."""
-        strategy, collector, chunk = self.strategy, _Collector(), chunk_size(data.images.shape[1:])
-        unlabelled = ImageSet(data.images, torch.zeros_like(data.labels))
+        strategy, collector, chunk = self.strategy, _Collector(), chunk_size(data.shape)
+        unlabelled = data.relabelled(torch.zeros_like(data.labels))
         batches = (
             [to_floats(images).contiguous(), labels, labels]
-            for images, labels in zip(data.images.split(chunk), unlabelled.labels.split(chunk), strict=True)
+            for images, labels in zip(data.split(chunk), unlabelled.labels.split(chunk), strict=True)
         )
         plugins = [plugin for plugin in strategy.plugins if not is_constant(plugin) and plugin is not strategy.clock]
         during = {

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from clgen_bench.checkpoints.graph import evaluating, modules_in
-from clgen_bench.data.images import ImageSet, ImageShape, to_bytes, to_floats
+from clgen_bench.data.images import ImageSet, ImageShape, empty_images, to_bytes, to_floats
 from clgen_bench.errors import StrategyError
 from clgen_bench.learners.contract import Drawing, Learner
 
@@ -23,7 +23,7 @@ def chunk_size(shape: Sequence[int]) -> int:
 def apply(function: Callable[[Tensor], Tensor], data: ImageSet) -> Tensor:
     """`function` of all the images of `data`, a few at a time and without gradients."""
     with torch.no_grad():
-        return torch.cat([function(to_floats(chunk)) for chunk in data.images.split(chunk_size(data.images.shape[1:]))])
+        return torch.cat([function(to_floats(chunk)) for chunk in data.split(chunk_size(data.shape))])
 
 
 def checked_scores(scores: Any, images: int, classes: int) -> Tensor:
@@ -42,7 +42,7 @@ def drawing_kind(source: object) -> Drawing:
 def checked_images(source: Any, labels: Tensor, shape: ImageShape) -> Tensor:
     """uint8 images from `source.draw` or `source.draw_any`."""
     conditional = drawing_kind(source) == "conditional"
-    images = torch.empty(len(labels), *shape, dtype=torch.uint8, device=labels.device)
+    images = empty_images(len(labels), shape, labels.device)
     for chunk, target in zip(labels.split(chunk_size(shape)), images.split(chunk_size(shape)), strict=True):
         drawn = source.draw(chunk) if conditional else source.draw_any(len(chunk))
         found = tuple(drawn.shape) if isinstance(drawn, Tensor) else type(drawn).__name__

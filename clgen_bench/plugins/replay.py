@@ -50,7 +50,7 @@ class GenerativeReplay(SupervisedPlugin):
         wanted = max(1, usual - self.fewer) if usual else 0
         distinct = wanted if self.distinct is None else min(wanted, self.distinct)
         if old_classes and distinct:
-            drawn = draw_classes(learner, old_classes, distinct, ImageShape(*real.images.shape[1:]), self.source)
+            drawn = draw_classes(learner, old_classes, distinct, real.shape, self.source)
             drawn = drawn.repeated(wanted * old_classes)
             learner.add_to_training(drawn)
             if hasattr(self.source, "fit"):
@@ -102,7 +102,7 @@ class GANSource(nn.Module):
             raise RunFailed("the weights of GANSource became NaN or infinite; a lower lr often helps")
 
     def make_room(self, data: ImageSet) -> None:
-        self.to(data.images.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.to(data.labels.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         old_classes, self.classes = self.classes, int(data.labels.max()) + 1
         rows = [module for module in self.modules() if isinstance(module, ClassRows)]
         for module in rows:

@@ -160,16 +160,17 @@ def _sheet_experiences(run: Run) -> list[int]:
 
 def _contact_sheet(run: Run) -> np.ndarray | None:
     """A row for each experience, with the first image of each class, as many as stay legible."""
-    size, experiences, classes = run.record["image_shape"][1], _sheet_experiences(run), _spread(len(run.order))
-    sheet = np.full((len(experiences), size, len(classes), size, 3), 255, np.uint8)
+    _, height, width = run.record["image_shape"]
+    experiences, classes = _sheet_experiences(run), _spread(len(run.order))
+    sheet = np.full((len(experiences), height, len(classes), width, 3), 255, np.uint8)
     try:
         for row, experience in zip(sheet, experiences, strict=True):
             with Image.open(run.folder.grid_file(experience), formats=["PNG"]) as grid:
-                firsts = np.asarray(grid.convert("RGB"))[:, :size].reshape(-1, size, size, 3)[:: classes.step]
+                firsts = np.asarray(grid.convert("RGB"))[:, :width].reshape(-1, height, width, 3)[:: classes.step]
             row[:, : len(firsts)] = firsts.transpose(1, 0, 2, 3)
     except (OSError, ValueError):
         return None
-    return sheet.reshape(len(experiences) * size, -1, 3)
+    return sheet.reshape(len(experiences) * height, -1, 3)
 
 
 def _samples(sheets: list[tuple[Panel, np.ndarray]]) -> Picture:
@@ -182,5 +183,6 @@ def _samples(sheets: list[tuple[Panel, np.ndarray]]) -> Picture:
         axes.set_yticks((np.arange(len(experiences)) + 0.5) * size, list(map(str, experiences)))
         axes.set(ylabel="experience", xticks=[], frame_on=False)
         if panel.runs[0].record["strategy"]["draws"] == "conditional":
-            _name_classes(axes, "x", [panel.classes[label] for label in _spread(len(panel.classes))], size)
+            names = [panel.classes[label] for label in _spread(len(panel.classes))]
+            _name_classes(axes, "x", names, sheet.shape[1] // len(names))
     return canvas.picture("samples", "Images after each experience; each column has one fixed noise vector.")

@@ -58,7 +58,7 @@ class FinishedRun:
 
     def benchmark(self, given: str | Path | Definition | None, data_dir: Path | None) -> Benchmark:
         reference = given or self.record["benchmark_file"] or self.config["benchmark"]
-        if not (given or reference in benchmark_files() or Path(str(reference)).is_file()):
+        if not (given or reference in benchmark_files() or Path(str(reference)).exists()):
             raise UserError(
                 f"the run's benchmark {reference} is not here; name its file with --benchmark, "
                 "or in Python give what define_benchmark returns as benchmark="

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from clgen_bench.config.parsing import Model, flatten, merge, parse_yaml, read_yaml, validate
+from clgen_bench.data.bare import is_data
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 from clgen_bench.data.source import Text
 from clgen_bench.errors import UserError
@@ -95,8 +96,8 @@ def _anchored(values: dict[str, Any], base: Path) -> dict[str, Any]:
         return str((base / Path(str(path)).expanduser()).resolve())
 
     def benchmark(name: Any) -> Any:
-        is_file = name not in benchmark_files() and str(name).lower().endswith((".yaml", ".yml"))
-        return absolute(name) if is_file else name
+        is_path = str(name).lower().endswith((".yaml", ".yml")) or is_data(Path(absolute(name)))
+        return absolute(name) if name and is_path and name not in benchmark_files() else name
 
     def strategy(name: Any) -> Any:
         file, colon, cls = str(name).rpartition(":")
