@@ -65,6 +65,7 @@ def sweep(
     seed: Annotated[str | None, Option(metavar="S[,S]", help="By default 0.")] = None,
     assignments: Assignments = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=V[,V]", help="Run each of these values; repeatable.")] = None,
+    select: Annotated[str | None, Option(metavar="SCORE", help="Tune on validation, and test only the best.")] = None,
     config: Config = None,
     fid: Fid = None,
     device: Device = "auto",
@@ -80,7 +81,7 @@ def sweep(
     from clgen_bench.sweeps.sweep import carry_out
 
     flags = {"benchmark": benchmark, "strategy": strategy, "profile": profile, "order": order, "seed": seed}
-    paths = {"out": out, "data_dir": data_dir, "log": log or None}
+    paths = {"out": out, "data_dir": data_dir, "log": log or None, "select": select}
     carry_out(
         read_sweep(file, flags | paths, given_settings(assignments, config, fid), vary or []),
         device,

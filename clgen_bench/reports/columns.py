@@ -43,8 +43,13 @@ class Column(NamedTuple):
         return self.of_row(entry) is not None if self.of_row else bool(entry.values(self.key))
 
 
+def _settings_tried(entry: Entry) -> int | None:
+    return max((run.record["tuning"]["tried"] for run in entry.runs if "tuning" in run.record), default=None)
+
+
 _ACCURACY = (
     Column("runs", "Runs", None, digits=0, of_row=lambda entry: len(entry.runs)),
+    Column("settings_tried", "Settings tried", None, digits=0, shown="always", of_row=_settings_tried),
     Column("final_acc", "Final acc.", True, shown="always"),
     Column("ta_acc", "TA-ACC", True, shown="always"),
     Column("avg_acc", "Avg. acc.", True),

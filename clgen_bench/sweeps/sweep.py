@@ -1,9 +1,10 @@
 """Checks a sweep's runs, has them carried out here or on Slurm, and reports."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
-from clgen_bench.config.parsing import flatten
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import safe_name
@@ -13,6 +14,9 @@ from clgen_bench.runs.progress import display, to_stderr
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.sweeps.cell import Cell, fingerprint
 from clgen_bench.sweeps.grid import Sweep
+from clgen_bench.sweeps.tuning import Tuning, require_score
+
+States = list[tuple[Cell, str]]
 
 
 def carry_out(
@@ -20,12 +24,37 @@ def carry_out(
 ) -> None:
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs {jobs} is out of range; the nearest valid count is 1")
-    states = checked_cells(sweep)
+    tuning = Tuning(sweep.requests(), sweep.select)
+    trials, finals = checked_cells(sweep, tuning.trials), checked_cells(sweep, tuning.settled)
     if dry_run:
-        print_table(
-            ("run", "state", "folder"), [[(cell.label, state, str(cell.folder.path)) for cell, state in states]]
-        )
+        rows = [(cell.label, state, str(cell.folder.path)) for cell, state in trials + finals]
+        print_table(("run", "state", "folder"), [rows])
+        if trials:
+            print(f"Then each strategy's best settings by validation {sweep.select} run on the test split.")
         return
+
+    report = safe_name(sweep.report)
+    failures: dict[str, str] = {}
+    if trials:
+        failures |= _run(sweep, trials, device, jobs, slurm)
+        _report(trials, failures, sweep.out / f"{report}-validation")
+        finals += checked_cells(sweep, tuning.winners(_finished(trials, failures)))
+    failures |= _run(sweep, finals, device, jobs, slurm)
+    tuning.record(_finished(finals, failures))
+    _report(finals, failures, sweep.out / report)
+    if failures:
+        lines = "".join(f"\n  {label}: {reason}" for label, reason in failures.items())
+        raise RunFailed(
+            f"{len(failures)} of {len(trials + finals)} runs failed; give the command again to retry them{lines}"
+        )
+
+
+def _finished(states: States, failures: dict[str, str]) -> list[Cell]:
+    return [cell for cell, _ in states if cell.label not in failures]
+
+
+def _run(sweep: Sweep, states: States, device: str, jobs: int | None, slurm: bool) -> dict[str, str]:
+    """Returns why each run that failed did so, by its label."""
     todo = [cell for cell, state in states if state != "finished"]
     reused = " and reused" if len(todo) < len(states) else ""
     print(f"{len(states)} runs, {len(states) - len(todo)} of them finished{reused}", flush=True)
@@ -35,23 +64,21 @@ def carry_out(
         if slurm:
             from clgen_bench.sweeps.slurm import run_on_slurm
 
-            failures = run_on_slurm(todo, device, jobs, sweep.slurm, sweep.out / "slurm", show)
-        else:
-            from clgen_bench.sweeps.workers import run_here
+            return run_on_slurm(todo, device, jobs, sweep.slurm, sweep.out / "slurm", show)
+        from clgen_bench.sweeps.workers import run_here
 
-            choose_device(device)
-            failures = run_here(todo, device, jobs or 1, show)
+        choose_device(device)
+        return run_here(todo, device, jobs or 1, show)
 
-    if finished := [cell.folder.path for cell, _ in states if cell.label not in failures]:
+
+def _report(states: States, failures: dict[str, str], out: Path) -> None:
+    if finished := [cell.folder.path for cell in _finished(states, failures)]:
         from clgen_bench.reports.writing import write_report
 
-        write_report(finished, sweep.out / safe_name(sweep.report))
-    if failures:
-        lines = "".join(f"\n  {label}: {reason}" for label, reason in failures.items())
-        raise RunFailed(f"{len(failures)} of {len(states)} runs failed; give the command again to retry them{lines}")
+        write_report(finished, out)
 
 
-def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
+def checked_cells(sweep: Sweep, requests: Iterable[Request]) -> States:
     """Each run with its state. Any mistake in any of them is raised now."""
     import torch
 
@@ -64,8 +91,8 @@ def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
     descriptions: dict[str, str] = {}
     prepared = set()
     require_loggers(sweep.log)
-    for request in sweep.requests():
-        label = _label(request, sweep)
+    for request in requests:
+        label = sweep.label(request) + " (validation)" * (bool(sweep.select) and "split" in request.settings)
         try:
             plan = make_plan(replace(request, benchmark=definitions(request.benchmark)))
             folder = RunFolder(plan.default_folder(sweep.out).resolve())
@@ -74,6 +101,8 @@ def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
             cell = Cell(request, folder, label, fingerprint(plan), descriptions[task], tuple(sweep.log))
             if cell.folder in cells and cells[cell.folder][0].fingerprint != cell.fingerprint:
                 raise UserError(f"it would share a folder with {cells[cell.folder][0].label}; rename one of the two")
+            if sweep.select and "split" in request.settings:
+                require_score(plan, sweep.select)
             record = earlier_record(plan, cell.folder)
             state = record["status"].replace("running", "to resume") if record else "new"
             kind = repr((request.benchmark, request.strategy, request.settings))
@@ -84,10 +113,3 @@ def checked_cells(sweep: Sweep) -> list[tuple[Cell, str]]:
             raise UserError(f"{label}: {error}") from None
         cells.setdefault(cell.folder, (cell, state))
     return list(cells.values())
-
-
-def _label(request: Request, sweep: Sweep) -> str:
-    varied = [f"{key}={value}" for key, value in flatten(request.settings).items() if key in sweep.vary]
-    return " ".join(
-        [*map(str, (request.benchmark, request.strategy)), f"order {request.order} seed {request.seed}", *varied]
-    )

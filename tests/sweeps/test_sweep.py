@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 from hypothesis import given
@@ -137,3 +138,46 @@ def test_the_shipped_sweeps_are_valid(file):
 def test_a_flag_overrides_what_the_file_varies():
     sweep = read_sweep(ROOT / "benchmarks/sweeps/table-4.yaml", {"benchmark": "fmnist-2cls"}, {"exemplars": 5}, [])
     assert [request.settings for request in sweep.requests()] == [{"selection": "min", "exemplars": 5}]
+
+
+TUNING = """
+benchmark: {}
+profile: smoke
+seed: [0, 1]
+set: {{iterations: 20, lr: 1e-9}}
+select: final_acc
+strategy:
+  - {{name: er, vary: {{lr: [1e-9, 1e-2, 1e30]}}, set: {{exemplars: 5}}}}
+  - finetune
+"""
+
+
+def test_each_strategy_has_its_own_settings_and_flags_win_over_them(tiny):
+    Path("tune.yaml").write_text(TUNING.format(tiny))
+
+    def settings(flags, given):
+        requests = read_sweep(Path("tune.yaml"), {"seed": "0"} | flags, given, []).requests()
+        return [(each.strategy, each.settings["lr"], each.settings.get("exemplars")) for each in requests]
+
+    assert settings({}, {}) == [("er", "1e-9", 5), ("er", "1e-2", 5), ("er", "1e30", 5), ("finetune", "1e-9", None)]
+    assert settings({"strategy": "er"}, {"lr": 3}) == [("er", 3, 5)]
+
+
+def test_only_the_best_validation_setting_meets_the_test_images(tiny, cli):
+    Path("tune.yaml").write_text(TUNING.format(tiny))
+    assert cli("sweep", "tune.yaml", "--dry-run").out.count("(validation)") == 6
+    assert "no ta_fid to select by" in cli("sweep", "tune.yaml", "--select", "ta_fid").err
+    result = cli("sweep", "tune.yaml")
+    assert "2 of 10 runs failed" in result.err  # the rate that diverges
+    runs = load_results("results")
+    best = runs[runs.split == "validation"].groupby("lr").final_acc.mean().idxmax()
+    assert (
+        sorted(runs[runs.split == "test"][["strategy", "lr"]].values.tolist())
+        == [["er", best]] * 2 + [["finetune", 1e-9]] * 2
+    )
+    assert best == 1e-2
+    table = pd.read_csv("results/runs/report-tune/table.csv")
+    assert table[["strategy", "split", "settings_tried"]].values.tolist() == [
+        ["er", "test", 3],
+        ["finetune", "test", 1],
+    ]
