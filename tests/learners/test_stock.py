@@ -41,6 +41,7 @@ def own_accuracy(strategy, benchmark):
 @pytest.mark.parametrize("name", catalogue.STOCK)
 def test_it_runs_resumes_and_scores_what_its_own_eval_gives(name, benchmark, small_fid):
     reference, settings = f"avalanche:{name}", SHORT | CLASSES | {"fid": small_fid}
+    settings |= {"n_inner_steps": 1, "batch_size_mem": 2} if name == "MER" else {}
     whole = run("fmnist-2cls", reference, profile="smoke", settings=settings, out="whole")
     record = whole.read_record()
     assert record["summary"]["final_acc"] == pytest.approx(
@@ -48,7 +49,7 @@ def test_it_runs_resumes_and_scores_what_its_own_eval_gives(name, benchmark, sma
     )
     assert whole.read_rows()[-1].iteration == (5 if name == "StreamingLDA" else 10)
     assert (record["summary"]["ta_fid"] is not None) == (name == "GenerativeReplay")
-    assert bool(record["measured"]["departures"]) == (name in ("StreamingLDA", "GenerativeReplay", "SCR"))
+    assert bool(record["measured"]["departures"]) == (name in ("StreamingLDA", "GenerativeReplay", "SCR", "MER"))
 
     step = 7 if name == "StreamingLDA" else 14
     assert interrupted("fmnist-2cls", reference, "after_training_iteration", step, **settings).experiences_done == 1
