@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,3 +48,20 @@ def test_our_strategies_use_the_public_api_alone():
     files = list((ROOT / "strategies").glob("*.py"))
     assert files
     assert [file.name for file in files if "clgen_bench." in file.read_text()] == []
+
+
+LAYERS = (
+    "errors files config store data nets checkpoints learners plugins metrics runs reports sweeps api authoring cli"
+)
+
+
+def test_each_package_imports_only_those_before_it():
+    order = LAYERS.split()
+    wrong = set()
+    for file in (ROOT / "clgen_bench").glob("**/[!_]*.py"):
+        own = file.relative_to(ROOT / "clgen_bench").parts[0].removesuffix(".py")
+        allowed = [*order[: order.index("data")], own] if own == "reports" else order[: order.index(own) + 1]
+        wrong |= {
+            (own, other) for other in re.findall(r"from clgen_bench\.(\w+)", file.read_text()) if other not in allowed
+        }
+    assert wrong == set()

@@ -1,15 +1,15 @@
 """`make docs`: the docs' tables and figures, from the runs in results/reference.
 
 A page marks a table by `<!-- full FOLDERS -->` or `<!-- brief FOLDERS -->`, and `<!-- end -->`. The folders are
-patterns below results/reference, and `FOLDER=62.85` gives its runs that published figure.
+patterns below results/reference. After them, `: SCORES` chooses the columns.
 """
 
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from clgen_bench.reports.columns import columns_of
 from clgen_bench.reports.comparison import compare
 from clgen_bench.reports.finding import find_runs
 from clgen_bench.reports.formats import as_markdown
@@ -35,17 +35,18 @@ FIGURES = {
 
 def runs_in(patterns):
     for pattern in patterns.split():
-        glob, _, figure = pattern.partition("=")
-        runs, left_out = find_runs(sorted(REFERENCE.glob(glob)))
+        runs, left_out = find_runs(sorted(REFERENCE.glob(pattern)))
         assert runs, pattern
         assert not left_out
-        yield from (replace(run, published=float(figure)) for run in runs) if figure else with_published(runs)
+        yield from with_published(runs)
 
 
 def table_of(kind, patterns):
+    patterns, _, scores = patterns.partition(" : ")
     (view,) = views_of(compare(runs_in(patterns), {}), Layout())
     brief = [column for column in view.columns if column.shown == "always" or column.score == "runs"]
-    (table,) = tables_of(view, view.columns if kind == "full" else brief)
+    chosen = [column for score in scores.split() for column in columns_of(view.comparison) if column.score == score]
+    (table,) = tables_of(view, chosen or (view.columns if kind == "full" else brief))
     # The page has a heading of its own, and before a brief table it states the conditions too.
     return as_markdown([table], {}).split("\n\n", 1 if kind == "full" else 2)[-1]
 

@@ -1,10 +1,10 @@
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from clgen_bench.config.parsing import flatten
 from clgen_bench.config.settings import IDENTITY
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.reports.comparison import compare
@@ -53,8 +53,14 @@ def test_the_reference_has_todays_settings():
 
 
 def test_a_sweep_file_regenerates_each_committed_run():
+    benchmarks, methods = cache(find_benchmark), cache(find_strategy)
+
+    def changed(request):
+        profile = profile_of(benchmarks(request.benchmark), request.profile)
+        return methods(request.strategy).configure(profile, request.settings).changed
+
     planned = [
-        ([getattr(request, key) for key in IDENTITY], flatten(request.settings))
+        ([getattr(request, key) for key in IDENTITY], changed(request))
         for file in REFERENCE.glob("sweeps/*.yaml")
         for request in read_sweep(file, {}, {}, []).requests()
     ]

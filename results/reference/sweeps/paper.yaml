@@ -1,5 +1,6 @@
-# The paper's schedule in full. The standard Inception and 10,000 samples are the profile's own: drop `set` for those.
+# The paper's schedule in full. To measure each run's images as the fast runs' are, give afterwards:
+#   clgen-bench score RUN --fid resnet18 --set fid.samples=1000
 benchmark: fmnist-2cls
 strategy: [introgan, mergan-jtr, dgr]
 profile: paper
-set: {fid.extractor: inception-tv, fid.samples: 1000}
+set: {fid.extractor: none}
