@@ -20,6 +20,12 @@ from .learners.inference import apply as apply
 from .learners.strategy import Strategy as Strategy
 from .learners.template import Predictor as Predictor
 from .metrics.evaluation import Evaluation as Evaluation
+from .metrics.interface import ClassMetric as ClassMetric
+from .metrics.interface import ClassSamples as ClassSamples
+from .metrics.interface import PredictionMetric as PredictionMetric
+from .metrics.interface import Predictions as Predictions
+from .metrics.interface import SampleMetric as SampleMetric
+from .metrics.interface import Samples as Samples
 from .nets.classifiers import ClassHead as ClassHead
 from .nets.classifiers import Classifier as Classifier
 from .nets.classifiers import Discriminator as Discriminator

@@ -17,8 +17,10 @@ from clgen_bench.runs.methods import find_strategy
 from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
-from clgen_bench.runs.scoring import final_image_scores, score_again
+from clgen_bench.runs.scoring import final_scores, score_again
 from clgen_bench.store.folder import RunFolder
+
+Metrics = str | type | Sequence[str | type]
 
 
 def run(
@@ -29,6 +31,7 @@ def run(
     order: int = 1,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    metrics: Metrics = (),
     device: str = "auto",
     data_dir: str | Path | None = None,
     out: str | Path | None = None,
@@ -37,7 +40,9 @@ def run(
     log: str | Sequence[str] = (),
 ) -> RunFolder:
     """What `clgen-bench run` does. The result has the folder's `path` and the run's `summary`."""
-    plan = make_plan(Request(benchmark, strategy, profile, order, seed, settings or {}, _path(data_dir)))
+    plan = make_plan(
+        Request(benchmark, strategy, profile, order, seed, _with_metrics(settings, metrics), _path(data_dir))
+    )
     folder = RunFolder(_path(out) or plan.default_folder())
     with display() as show:
         return execute(plan, folder, device, restart, loggers, [log] if isinstance(log, str) else log, show)
@@ -47,6 +52,7 @@ def score(
     folder: str | Path | RunFolder,
     fid: str | None = None,
     *,
+    metrics: Metrics = (),
     settings: Mapping[str, Any] | None = None,
     strategy: str | type | None = None,
     benchmark: str | Path | Definition | None = None,
@@ -55,9 +61,9 @@ def score(
 ) -> dict[str, float]:
     """What `clgen-bench score` does. It returns the scores that the command prints."""
     finished = FinishedRun(folder, strategy, device)
-    wanted = merge(settings or {}, {"fid.extractor": fid} if fid else {})
+    wanted = merge(_with_metrics(settings, metrics), {"fid.extractor": fid} if fid else {})
     with display() as show:
-        return final_image_scores(finished.folder, score_again(finished, wanted, benchmark, _path(data_dir), show))
+        return final_scores(finished.folder, score_again(finished, wanted, benchmark, _path(data_dir), show))
 
 
 def load_benchmark(
@@ -97,6 +103,10 @@ def create_strategy(
     return method.create(
         benchmark.shape, len(benchmark.classes), resolved, seed, where, plugins, evaluator
     ).as_strategy()
+
+
+def _with_metrics(settings: Mapping[str, Any] | None, metrics: Metrics) -> dict[str, Any]:
+    return dict(settings or {}) | ({"extra_metrics": metrics} if metrics else {})
 
 
 def _path(path: str | Path | None) -> Path | None:

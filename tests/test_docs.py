@@ -23,7 +23,9 @@ def shrunk(monkeypatch, small_fid):
     monkeypatch.setattr(clgen_bench, "FidSettings", lambda **_: settings)
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "strategies.md", "avalanche.md", "own-data.md", "exchange.md"])
+@pytest.mark.parametrize(
+    "page", ["tutorial.md", "strategies.md", "avalanche.md", "own-data.md", "exchange.md", "metrics.md"]
+)
 def test_the_examples_run(page, cli, shrunk):
     blocks = re.findall(r"^```(python|sh)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
     assert blocks

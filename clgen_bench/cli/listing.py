@@ -41,6 +41,7 @@ def print_settings(strategy: str | None, benchmark: str) -> None:
     definition, method = find_benchmark(benchmark), find_strategy(strategy)
     profiles = ("fast", "paper", "smoke")
     columns = [usual_values(method.settings_type, method.profiles, profile_of(definition, name)) for name in profiles]
+    columns = [{"extra_metrics": []} | column for column in columns]  # its default is never dumped
     rows = [
         (
             key,

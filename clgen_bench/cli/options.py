@@ -7,7 +7,10 @@ from typer import Argument, Option
 
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings, which --set overrides.")]
-Fid = Annotated[str | None, Option(metavar="NAME", help="resnet18, inception, inception-tv, timm:NAME or none.")]
+Fid = Annotated[
+    str | None, Option(metavar="NAME", help="resnet18, inception, inception-tv, timm:NAME, dinov2 or none.")
+]
+Metric = Annotated[list[str] | None, Option(metavar="NAME|FILE.py:CLASS", help="Also measure this; repeatable.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="A folder with the dataset's files.")]
 Restart = Annotated[bool, Option("--restart", help="Delete the run that is in the folder, and start over.")]
@@ -22,8 +25,10 @@ RunOut = Annotated[Path | None, Option(metavar="DIR", help="The run's folder; by
 NewFolder = Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")]
 
 
-def given_settings(assignments: list[str] | None, config: Path | None = None, fid: str | None = None) -> dict[str, Any]:
+def given_settings(
+    assignments: list[str] | None, config: Path | None = None, fid: str | None = None, metrics: list[str] | None = None
+) -> dict[str, Any]:
     from clgen_bench.config.parsing import merge, parse_assignments, read_yaml
 
-    chosen = {"fid.extractor": fid} if fid else {}
+    chosen = {key: value for key, value in {"fid.extractor": fid, "extra_metrics": metrics}.items() if value}
     return merge(read_yaml(config) if config else {}, parse_assignments(assignments or []), chosen)

@@ -14,6 +14,7 @@ from clgen_bench.cli.options import (
     Device,
     Fid,
     Log,
+    Metric,
     NewFolder,
     Order,
     Profile,
@@ -34,6 +35,7 @@ def run(
     assignments: Assignments = None,
     config: Config = None,
     fid: Fid = None,
+    metric: Metric = None,
     device: Device = "auto",
     data_dir: DataDir = None,
     out: RunOut = None,
@@ -46,7 +48,7 @@ def run(
     from clgen_bench.store.folder import RunFolder
 
     plan = make_plan(
-        Request(benchmark, strategy, profile, order, seed, given_settings(assignments, config, fid), data_dir)
+        Request(benchmark, strategy, profile, order, seed, given_settings(assignments, config, fid, metric), data_dir)
     )
     from clgen_bench.cli.output import print_scores
     from clgen_bench.runs.runner import execute
@@ -68,6 +70,7 @@ def sweep(
     select: Annotated[str | None, Option(metavar="SCORE", help="Tune on validation, and test only the best.")] = None,
     config: Config = None,
     fid: Fid = None,
+    metric: Metric = None,
     device: Device = "auto",
     data_dir: DataDir = None,
     jobs: Annotated[int | None, Option(help="Runs at a time; by default 1, or on Slurm all.")] = None,
@@ -83,7 +86,7 @@ def sweep(
     flags = {"benchmark": benchmark, "strategy": strategy, "profile": profile, "order": order, "seed": seed}
     paths = {"out": out, "data_dir": data_dir, "log": log or None, "select": select}
     carry_out(
-        read_sweep(file, flags | paths, given_settings(assignments, config, fid), vary or []),
+        read_sweep(file, flags | paths, given_settings(assignments, config, fid, metric), vary or []),
         device,
         jobs,
         slurm,
@@ -116,22 +119,23 @@ def sample(
 def score(
     run: RunPath,
     fid: Fid = None,
+    metric: Metric = None,
     assignments: Assignments = None,
     strategy: StrategyAgain = None,
     benchmark: BenchmarkAgain = None,
     device: Device = "auto",
     data_dir: DataDir = None,
 ) -> None:
-    """Measure a finished run again: FID, KID, precision, recall and the floor. Earlier scores stay."""
-    from clgen_bench.cli.output import print_image_scores
+    """Measure a finished run again: with all our scores of images, or your own. Earlier scores stay."""
+    from clgen_bench.cli.output import print_added_scores
     from clgen_bench.runs.finished import FinishedRun
     from clgen_bench.runs.progress import display
     from clgen_bench.runs.scoring import score_again
 
     finished = FinishedRun(run, strategy, device)
     with display() as show:
-        variant = score_again(finished, given_settings(assignments, fid=fid), benchmark, data_dir, show)
-    print_image_scores(finished.folder, variant)
+        scorer = score_again(finished, given_settings(assignments, fid=fid, metrics=metric), benchmark, data_dir, show)
+    print_added_scores(finished.folder, scorer)
 
 
 def export(
@@ -162,6 +166,7 @@ def import_(
     seed: int = 0,
     assignments: Assignments = None,
     fid: Fid = None,
+    metric: Metric = None,
     device: Device = "auto",
     data_dir: DataDir = None,
     out: RunOut = None,
@@ -173,7 +178,9 @@ def import_(
     from clgen_bench.runs.plan import Request
     from clgen_bench.runs.progress import display
 
-    request = Request(benchmark, name, profile, order, seed, given_settings(assignments, fid=fid), data_dir)
+    request = Request(
+        benchmark, name, profile, order, seed, given_settings(assignments, fid=fid, metrics=metric), data_dir
+    )
     with display() as show:
         folder = import_run(source, request, out, device, restart, show)
     print_scores(folder)

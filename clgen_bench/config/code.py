@@ -108,6 +108,32 @@ def importing_afresh() -> Iterator[None]:
                 _imported_for_files.add(name)
 
 
+class FileScope:
+    """The files that are loaded inside it stay apart from the others, so each side keeps its own `utils.py`."""
+
+    def __init__(self) -> None:
+        self._folders: list[str] = []
+        self._modules: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        folders: list[str] = [entry for entry in sys.path if isinstance(entry, _FileFolder)]
+        names = [name for name in sys.modules if name in _imported_for_files or name.startswith(_FILE_PREFIX)]
+        modules = {name: sys.modules.pop(name) for name in names}
+        sys.path[:] = [entry for entry in sys.path if not isinstance(entry, _FileFolder)] + self._folders
+        sys.modules.update(self._modules)
+        _imported_for_files.clear()
+        _imported_for_files.update(name for name in self._modules if not name.startswith(_FILE_PREFIX))
+        self._folders, self._modules = folders, modules
+
+
 def explanation(error: BaseException) -> str:
     """The traceback from the user's first line down to the one that raised, or all of it if none is theirs."""
     start = _first_users_frame(error) or error.__traceback__

@@ -13,14 +13,14 @@ from pydantic import (
 from clgen_bench.config.parsing import Model
 from clgen_bench.errors import unknown
 
-EXTRACTORS = ("resnet18", "inception", "inception-tv", "timm:NAME", "none")
+EXTRACTORS = ("resnet18", "inception", "inception-tv", "timm:NAME", "dinov2", "dinov2:NAME", "none")
 
 ClassOrder = Annotated[list[StrictStr | StrictInt], Field(min_length=1)]
 
 
 class FidSettings(Model):
     extractor: str = "resnet18"
-    """resnet18, inception, inception-tv, timm:NAME or none."""
+    """resnet18, inception, inception-tv, timm:NAME, dinov2, dinov2:NAME or none."""
     samples: Annotated[int, Field(ge=2, le=200_000)] = 1000
     """Images drawn for each class."""
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -31,7 +31,7 @@ class FidSettings(Model):
     @field_validator("extractor")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in EXTRACTORS and not name.startswith("timm:"):
+        if name not in EXTRACTORS and not name.startswith(("timm:", "dinov2:", "dinov2@")):
             raise unknown("FID extractor", name, EXTRACTORS)
         return name
 
@@ -48,3 +48,11 @@ class Protocol(Model):
     evaluations: Annotated[int, Field(gt=0, le=10_000)] = 20
     """Accuracy measurements in each experience."""
     fid: FidSettings = FidSettings()
+    # Never dumped: a metric does not change what is trained, and a run's folder must name no code.
+    extra_metrics: list[StrictStr | type] = Field(default=[], exclude=True)
+    """Metrics to measure besides the usual ones, each a name or FILE.py:CLASS."""
+
+    @field_validator("extra_metrics", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: object) -> object:
+        return [given] if isinstance(given, str | type) else given

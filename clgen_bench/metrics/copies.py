@@ -40,7 +40,7 @@ class CopyDetector:
 
     def __init__(self, originals: Tensor) -> None:
         self._originals = originals[..., 1:-1, 1:-1]  # a shift fills the border with anything
-        thumbnails = torch.cat([_thumbnails(batch) for batch in self._originals.split(1000)])
+        thumbnails = torch.cat([_thumbnails(batch) for batch in self._originals.split(100)])
         lengths = thumbnails.square().sum(1, keepdim=True)
         index = torch.cat([-2 * thumbnails, lengths, torch.ones_like(lengths)], 1)
         self._blocks = [block.T.contiguous() for block in index.split(_BLOCK)]
@@ -68,9 +68,12 @@ class CopyDetector:
         # One product gives |a|² - 2ab + |b|², in whole numbers that float32 holds exactly on any machine.
         queries = torch.cat([thumbnails, torch.ones_like(lengths), lengths], 2)
         rough = torch.cat([(queries @ block).amin(1) for block in self._blocks], 1)
-        shortlist = self._originals[rough.topk(min(count, len(self._originals)), largest=False).indices]
-        exact = torch.cdist(views.flatten(2).double(), shortlist.flatten(2).double())
-        return exact.amin(1).sort().values
+        shortlists = rough.topk(min(count, len(self._originals)), largest=False).indices
+        exact = [
+            torch.cdist(own.flatten(1).double(), self._originals[rows].flatten(1).double()).amin(0)
+            for own, rows in zip(views, shortlists, strict=True)
+        ]
+        return torch.stack(exact).sort().values
 
 
 def _views(images: Tensor) -> Tensor:

@@ -21,7 +21,9 @@ from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.evaluator import Evaluator
 from clgen_bench.learners.inference import drawing_kind
 from clgen_bench.metrics.accuracy import accuracies, confusions, measured_steps
-from clgen_bench.metrics.meter import ImageMeter, fid_samples
+from clgen_bench.metrics.chosen import Chosen
+from clgen_bench.metrics.meter import ImageMeter
+from clgen_bench.metrics.scorer import Scorer
 from clgen_bench.store.rows import OF_IMAGES, Measurement, Row, Summary, summarise
 
 _OVER_TIME = ("ta_acc", "avg_acc", "forgetting", "backward_transfer", "ta_fid")
@@ -42,10 +44,12 @@ class Evaluation(Evaluator):
         evaluations: int = 20,
         loggers: Sequence[BaseLogger] = (),
         device: str | torch.device = "cpu",
+        extras: Sequence[Chosen] = (),
     ) -> None:
         super().__init__(*metrics, loggers=loggers)
         self.benchmark, self.source, self.evaluations = benchmark, source, evaluations
         self.fid = ImageMeter(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
+        self.scorer = Scorer(benchmark, self.fid, extras)
         self.rows: list[Row] = []
         self.seconds = 0.0
         """Spent on measuring."""
@@ -53,7 +57,7 @@ class Evaluation(Evaluator):
         self._learner: Learner
 
     def summary(self) -> Summary:
-        scores = summarise(self.rows, self.fid.variant if self.fid else None)
+        scores = summarise(self.rows, self.scorer.fid_variant) | self.scorer.summary(self.rows)
         measured = {row.experience for row in self.rows}
         # A strategy that takes several experiences at once has no course through them.
         return scores | dict.fromkeys(_OVER_TIME) if len(measured) < max(measured, default=0) else scores
@@ -92,9 +96,7 @@ class Evaluation(Evaluator):
         self.rows = [row for row in self.rows if row[:2] != now or row.metric != "accuracy"]
         with self._measuring(strategy, now[1], strategy.clock.train_iterations):
             self._record(confusions(self._accuracy(), self._test.labels, self.benchmark.classes))
-            if self.fid:
-                drawn = fid_samples(learner, self.benchmark, self._experience, self.fid.samples, self.source)
-                self._record(self.fid.measure(drawn, self._experience, learner.seed))
+            self._record(self.scorer.measure_learner(learner, self._experience, self.source))
             self._record([Measurement("state_bytes", learner.count_state(self.source))])
             for name, score in self.summary().items():
                 if score is not None:
@@ -129,7 +131,7 @@ class Evaluation(Evaluator):
             self.rows.append(each.at(self._experience, self._iteration))
             if each.metric == "confusion":
                 key = f"/{each.class_name}/{each.variant}"
-            elif self.fid and each.variant == self.fid.variant:
+            elif self.fid and (each.variant or "").startswith(self.fid.variant):
                 key = self._fid_label + (f"/{each.class_name}" if each.class_name else "")
             else:
                 key = f"/task{each.task}" if each.task else f"/{each.variant}" if each.variant else ""

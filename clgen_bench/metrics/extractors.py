@@ -17,6 +17,7 @@ from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.protocol import FidSettings
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import cache_path, read_or_make, safe_name
+from clgen_bench.metrics.dinov2 import Dinov2
 
 _TIMM = {"resnet18": ("resnet18.a1_in1k", 64), "inception-tv": ("inception_v3.tv_in1k", None)}
 _CPU_BATCH_PIXELS = 2**19
@@ -28,7 +29,14 @@ class Extractor:
 
     def __init__(self, settings: FidSettings, device: torch.device) -> None:
         self.device, self.bfloat16 = device, settings.precision == "bfloat16"
-        load = _standard_inception if settings.extractor == "inception" else _timm_model
+        dino = Dinov2.parse(settings.extractor) if settings.extractor.startswith("dinov2") else None
+        load = (
+            partial(_dinov2, dino)
+            if dino
+            else _standard_inception
+            if settings.extractor == "inception"
+            else _timm_model
+        )
         with forked_rng(0, device):  # building a network draws random weights
             network, self._prepare, size = load(settings)
         self.definition: dict[str, Any] = {
@@ -36,7 +44,7 @@ class Extractor:
             "weights": _checksum(network),
             "input_size": size,
             "precision": settings.precision,
-        }
+        } | ({"model": dino.model} if dino else {})
         self._network = _with_batch_norm_folded(network.eval()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._batch = max(1, _CPU_BATCH_PIXELS // size**2) if device.type == "cpu" else 128
 
@@ -91,13 +99,27 @@ def _timm_model(settings: FidSettings) -> Loaded:
     if not timm.is_model(name):
         raise unknown("timm model", name, timm.list_models())
     try:
-        local = {"state_dict": _read_weights(settings.weights)} if settings.weights else None
-        network = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=local)
+        network = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=_local(settings))
     except Exception as error:
         raise _no_weights(settings, f"https://huggingface.co/timm/{name}", error) from None
     expects = timm.data.resolve_model_data_config(network)
     size = size or expects["input_size"][-1]
     return network, partial(_normalised, size=size, mean=expects["mean"], spread=expects["std"]), size
+
+
+def _dinov2(dino: Dinov2, settings: FidSettings) -> Loaded:
+    try:
+        network = dino.from_transformers(settings.weights) if dino.is_repository else dino.from_timm(_local(settings))
+    except UserError:
+        raise
+    except Exception as error:
+        raise _no_weights(settings, dino.address, error) from None
+    return network, dino.prepare, dino.size
+
+
+def _local(settings: FidSettings) -> dict[str, Any] | None:
+    """What makes timm take its weights from the user's file."""
+    return {"state_dict": _read_weights(settings.weights)} if settings.weights else None
 
 
 def _normalised(images: Tensor, size: int, mean: tuple[float, ...], spread: tuple[float, ...]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Draws on one FID definition to measure a generator's images with any metrics."""
+"""Measures a generator's images with any metrics, under one FID definition."""
 
 import hashlib
 import json
@@ -14,16 +14,13 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.inference import draw_classes
-from clgen_bench.metrics.copies import Copies
+from clgen_bench.metrics.chosen import Chosen
 from clgen_bench.metrics.extractors import Extractor
-from clgen_bench.metrics.fid import Fid, Kid, Precision, Recall, floor
-from clgen_bench.metrics.interface import ClassMetric, ClassSamples, ImageMetric, SampleMetric, Samples
+from clgen_bench.metrics.fid import floor
+from clgen_bench.metrics.interface import ClassMetric, ClassSamples, SampleMetric, Samples
 from clgen_bench.metrics.real import RealImages
-from clgen_bench.metrics.recognition import Cas, CasCeiling, Fidelity
 from clgen_bench.store.rows import Measurement
 
-DEFAULT = (Fid, Copies, Fidelity, Cas, CasCeiling)
-IN_FULL = (*DEFAULT, Kid, Precision, Recall)
 _CPU = torch.device("cpu")
 
 
@@ -47,11 +44,13 @@ class ImageMeter:
         self.variant = f"{settings.extractor}-{settings.samples}-{digest[:6]}"
         self._floors: dict[tuple[int, int], float] = {}
 
-    def measure(
-        self, drawn: ImageSet, experience: int, seed: int, chosen: Sequence[type[ImageMetric]] = DEFAULT
-    ) -> Iterator[Measurement]:
+    def measure(self, drawn: ImageSet, experience: int, seed: int, chosen: Sequence[Chosen]) -> Iterator[Measurement]:
         real = RealImages(self.benchmark, self.extractor, self.benchmark.seen[experience - 1])
-        drawn, seed, metrics = drawn.to(_CPU), derive_seed(seed, "fid", experience), [each(real) for each in chosen]
+        drawn, seed = drawn.to(_CPU), derive_seed(seed, "fid", experience)
+        metrics = {}
+        for each in chosen:
+            with forked_rng(seed, self.extractor.device):
+                metrics[each] = each.create(real)
         kept = []
         for label, name in enumerate(real.classes):
             own, class_seed = drawn.of_class(label), derive_seed(seed, label)
@@ -59,22 +58,26 @@ class ImageMeter:
             with forked_rng(class_seed, _CPU):
                 images = own.images if len(own) >= 2 else drawn.images[torch.randperm(len(drawn))[: self.samples]]
             samples = ClassSamples(images, torch.full((len(images),), label), self.extractor(images), label)
-            for metric in metrics:
+            for each, metric in metrics.items():
                 if isinstance(metric, ClassMetric):
-                    yield from self._score(metric, samples, class_seed, name)
+                    yield from self._score(each, metric, samples, class_seed, name)
             for fact, value in self._facts(real, samples, len(own)).items():
                 yield Measurement(fact, value, self.variant, class_name=name)
             first = slice(SampleMetric.MOST_PER_CLASS if len(own) >= 2 else 0)
-            kept.append([each[first].clone() for each in (samples.images, samples.labels, samples.features)])
+            kept.append([part[first].clone() for part in (samples.images, samples.labels, samples.features)])
         together = Samples(*map(torch.cat, zip(*kept, strict=True)))
-        for metric in metrics:
+        for each, metric in metrics.items():
             if isinstance(metric, SampleMetric):
-                yield from self._score(metric, together, seed)
+                yield from self._score(each, metric, together, seed)
 
-    def _score(self, metric: Any, samples: Samples, seed: int, class_name: str | None = None) -> list[Measurement]:
+    def _score(
+        self, chosen: Chosen, metric: Any, samples: Samples, seed: int, class_name: str | None = None
+    ) -> list[Measurement]:
         with forked_rng(seed, self.extractor.device):
-            value = metric.measure(samples)
-        return [] if value is None else [Measurement(metric.name, value, self.variant, class_name=class_name)]
+            value = chosen.score(metric, samples)
+        return (
+            [] if value is None else [Measurement(chosen.name, value, chosen.variant(self.variant), None, class_name)]
+        )
 
     def _facts(self, real: RealImages, samples: ClassSamples, drawn: int) -> dict[str, float]:
         """What a class's FID must be read with."""

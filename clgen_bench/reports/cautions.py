@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 from typing import NamedTuple
 
-from clgen_bench.reports.comparison import REFERENCE_TAG, Comparison, Entry
+from clgen_bench.reports.comparison import REFERENCE_TAG, Comparison, Entry, grouped
 from clgen_bench.reports.conditions import Conditions
 from clgen_bench.reports.run import RELEASED, Run
+from clgen_bench.store.rows import MOSTLY_COPIES
+
+_WON_BY_COPYING = ("ta_fid", *(f"final_{name}" for name in ("fid", "kid", "precision", "recall", "fidelity", "cas")))
 
 
 class Caution(NamedTuple):
@@ -22,7 +26,7 @@ def cautions_for(entry: Entry, comparison: Comparison) -> list[Caution]:
         *_on_budget(entry, comparison.conditions),
         *_on_samples(entry),
     ]
-    return list(map(Caution, texts))
+    return [*map(Caution, texts), *_on_copies(entry)]
 
 
 def _on_orders(entry: Entry, comparison: Comparison) -> Iterator[str]:
@@ -72,6 +76,17 @@ def _measurements(run: Run) -> set[int]:
 def _on_samples(entry: Entry) -> Iterator[str]:
     if any(row.value < 2 for runs in entry.with_fid.values() for run in runs for row in run.rows["samples"]):
         yield "It drew some class fewer than twice; that class's FID is of a draw from all its images."
+    if any(run.rows["fidelity"] and run.record["strategy"]["draws"] == "unconditional" for run in entry.runs):
+        yield "It cannot be asked for a class; fidelity and CAS take the labels that its own classifier gives."
+
+
+def _on_copies(entry: Entry) -> Iterator[Caution]:
+    """One experience of one run is enough, since TA-FID averages over them all."""
+    runs = (run for own in entry.with_fid.values() for run in own)
+    measurements = (own for run in runs for own in grouped(run.rows["copies"], lambda row: row[:4]).values())
+    if any(fmean(row.value for row in own) > MOSTLY_COPIES for own in measurements):
+        text = "Most of its samples are copies of training images, so its scores of images are never bold."
+        yield Caution(text, never_bold=_WON_BY_COPYING)
 
 
 def span(counts: set[int]) -> str:

@@ -1,9 +1,11 @@
 """The scores that tables and figures can show. A new score is one more `Column`."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from clgen_bench.reports.comparison import Comparison, Entry
+from clgen_bench.store.rows import variant_of
 
 
 class Column(NamedTuple):
@@ -20,6 +22,8 @@ class Column(NamedTuple):
     """A metric whose mean at each experience's end gets a figure."""
     floor: str | None = None
     """The score that says what a perfect method would get."""
+    ceiling: str | None = None
+    """The score that real images get, which is always shown with it."""
     cost: bool = False
     """It gets a panel in the figure of costs."""
     timed: bool = False
@@ -28,13 +32,19 @@ class Column(NamedTuple):
     """For a figure that is not a mean over runs."""
     variant: str | None = None
     """For a score of images, the id of its FID definition."""
+    code: str | None = None
+    """For a user's metric, the id of its code."""
+
+    @property
+    def variant_of_rows(self) -> str | None:
+        return variant_of(self.variant, self.code)
 
     @property
     def key(self) -> str:
         return self.key_of(self.score)
 
     def key_of(self, score: str) -> str:
-        return f"{score}[{self.variant}]" if self.variant else score
+        return f"{score}[{self.variant_of_rows}]" if self.variant_of_rows else score
 
     def rounded(self, value: float) -> float:
         return round(value / self.unit, self.digits) + 0.0  # no -0.00
@@ -54,10 +64,15 @@ _ACCURACY = (
     Column("ta_acc", "TA-ACC", True, shown="always"),
     Column("avg_acc", "Avg. acc.", True),
     Column("forgetting", "Forgetting", False),
+    Column("backward_transfer", "BWT", True),
 )
 _IMAGES = (
     Column("ta_fid", "TA-FID", False, shown="always", floor="ta_floor"),
     Column("final_fid", "Final FID", False, shown="on request", floor="final_floor"),
+    # Not ranked: real images score about 2, and a blur scores 0.
+    Column("final_copies", "Copies (%)", None, digits=1, curve="copies"),
+    Column("final_fidelity", "Fidelity", True, digits=1, curve="fidelity"),
+    Column("final_cas", "CAS", True, digits=1, curve="cas", ceiling="final_cas_ceiling"),
     Column("final_kid", "KID", False, digits=4, curve="kid"),
     Column("final_precision", "Precision", True, digits=3, curve="precision"),
     Column("final_recall", "Recall", True, digits=3, curve="recall"),
@@ -65,6 +80,7 @@ _IMAGES = (
 """Each gets a column for each FID definition."""
 _COST = (
     Column("state_bytes", "Memory (MiB)", False, unit=2**20, shown="always", cost=True),
+    Column("train_flops", "Training (TFLOP)", False, unit=1e12, cost=True),
     Column("train_seconds", "Training (s)", False, digits=0, cost=True, timed=True),
     Column("ms_per_step", "Step (ms)", False, digits=1, timed=True),
 )
@@ -74,12 +90,43 @@ _PUBLISHED = Column("published_ta_acc", "Published TA-ACC", None, shown="always"
 def columns_of(comparison: Comparison) -> list[Column]:
     """Those in which some row has a value."""
     images = [
-        column._replace(title=f"{column.title}[{comparison.fid_name(variant)}]", variant=variant)
+        column._replace(title=_title(column, variant, comparison), variant=variant)
         for variant in comparison.fid_definitions
         for column in _IMAGES
     ]
     return [
         column._replace(higher_is_better=None) if column.timed and len(comparison.machines) > 1 else column
-        for column in (*_ACCURACY, *images, *_COST, _PUBLISHED)
+        for column in (*_ACCURACY, *images, *_of_users(comparison, images), *_COST, _PUBLISHED)
         if any(map(column.has, comparison.entries))
     ]
+
+
+def _title(column: Column, variant: str, comparison: Comparison) -> str:
+    on_pixels = column.score == "final_copies" and len(comparison.fid_definitions) == 1
+    return column.title if on_pixels else f"{column.title}[{comparison.fid_name(variant)}]"
+
+
+def _of_users(comparison: Comparison, images: list[Column]) -> Iterator[Column]:
+    """As the records describe them. The code's id joins a title that would not tell two columns apart."""
+    stored = {
+        (each["name"], each["code"], each["fid_variant"] or ""): each
+        for run in comparison.runs
+        for each in run.record["metric_definitions"]
+        if each["fid_variant"] in (None, *comparison.fid_definitions)
+    }
+    titles = {(name, code): each["title"] for (name, code, _), each in stored.items()}
+    ours = {column.title for column in (*_ACCURACY, *_IMAGES, *images, *_COST, _PUBLISHED)} | {"Strategy"}
+    shared_names, shared_titles = Counter(name for name, _ in titles), Counter([*titles.values(), *ours])
+    for (name, code, variant), each in sorted(stored.items()):
+        ambiguous = shared_names[name] > 1 or shared_titles[each["title"]] > 1
+        details = ", ".join(filter(None, (variant and comparison.fid_name(variant), code if ambiguous else None)))
+        title = each["title"] + (details and f"[{details}]")
+        yield Column(
+            f"final_{name}",
+            title,
+            each["higher_is_better"],
+            each["digits"],
+            curve=name,
+            variant=variant or None,
+            code=code,
+        )

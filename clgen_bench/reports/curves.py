@@ -42,7 +42,7 @@ def curve_figures(view: View, styles: Styles) -> Iterator[Picture]:
         yield canvas.picture(f"fid-{variant}", caption + _BANDS)
     for column in view.columns:
         if column.curve and (curves := _curves(view, column.variant, partial(_means_at_ends, column, seen))):
-            name = "-".join(filter(None, (column.curve, column.variant)))
+            name = "-".join(filter(None, (column.curve, column.variant_of_rows)))
             caption = f"{column.title} at the end of each experience."
             yield _against_classes(curves, styles, seen, column.title).picture(name, caption + _BANDS)
     yield from _against_cost(view, styles)
@@ -67,7 +67,7 @@ def _at_own_ends(run: Run, seen: list[int]) -> Points:
 
 
 def _means_at_ends(column: Column, seen: list[int], run: Run) -> Points:
-    rows = (row for row in run.rows[column.curve or ""] if row.variant == column.variant)
+    rows = (row for row in run.rows[column.curve or ""] if row.variant == column.variant_of_rows)
     by_experience = grouped(rows, lambda row: row.experience)
     return ((seen[number - 1], fmean(row.value for row in own) / column.unit) for number, own in by_experience.items())
 

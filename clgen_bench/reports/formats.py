@@ -74,8 +74,9 @@ def _csv_lines(view: View) -> Iterator[dict[str, Any]]:
                 line[column.key] = column.of_row(entry)
             elif estimate := entry.estimate(column.key):
                 line |= fields(column.key, estimate)
-            if column.floor and (floor := entry.estimate(column.key_of(column.floor))):
-                line[column.key_of(column.floor)] = floor.mean
+            for key in map(column.key_of, filter(None, (column.floor, column.ceiling))):
+                if limit := entry.estimate(key):
+                    line[key] = limit.mean
             if entry in found:
                 line |= fields(f"{column.key}_diff", found[entry][0]) | {f"{column.key}_diff_p": found[entry][1]}
         line |= {name: each.mean if (each := entry.estimate(name)) else None for name in entry.runs[0].measured}

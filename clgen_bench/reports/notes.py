@@ -30,6 +30,8 @@ def notes_on_scores(
         texts.append("Bold: the best method, without a test.")
     if floors:
         texts.append("Floor: what real images score in place of generated ones.")
+    if any(column.ceiling for column in columns):
+        texts.append("CAS: test accuracy of a classifier fitted on samples; real: fitted on the training images.")
     if any(column.score == "published_ta_acc" for column in columns):
         texts.append(
             "Published: not measured, but from the supplement of He et al. (2024), at that paper's own budget."
@@ -64,9 +66,10 @@ def _on_protocol(view: View, columns: list[Column]) -> Iterator[str]:
         runs = (run for entry in view.entries for run in entry.with_fid.get(variant, []))
         real = {int(row.value) for run in runs for row in run.rows["real"] if row.variant == variant}
         against = definition["real"] + (f" ({span(real)} a class)" if real else "")
+        model = f"{definition['model']} at " if "model" in definition else ""
         yield (
             f"FID[{comparison.fid_name(variant)}]: {definition['samples']} samples a class against {against}, "
-            f"{definition['input_size']} px, {definition['precision']}."
+            f"{model}{definition['input_size']} px, {definition['precision']}."
         )
     if len(comparison.machines) > 1 and any(column.timed for column in columns):
         yield "Times are not comparable, since the runs differ in hardware, threads or precision."

@@ -8,7 +8,7 @@ from typing import Any
 
 from clgen_bench.errors import UserError
 from clgen_bench.store.folder import Record, RunFolder
-from clgen_bench.store.rows import OF_IMAGES, Row, summarise
+from clgen_bench.store.rows import Row, summarise, variant_of
 from clgen_bench.store.syntax import digest
 
 RELEASED = "released"
@@ -45,8 +45,11 @@ class Run:
         summary = record["summary"]
         if summarise([]).keys() - summary.keys():  # scores that are newer than the run
             summary = summarise(all_rows, record["fid_variant"]) | summary
-        scores = {name: value for name, value in summary.items() if name not in OF_IMAGES}
-        run = cls(folder, record, rows, scores | _image_scores(all_rows, record), _code(folder, record))
+        # The others come back under keys that name their definitions.
+        scores = {
+            name: summary[name] for name in summary if name == "final_acc" or not name.startswith(("final_", "ta_fid"))
+        }
+        run = cls(folder, record, rows, scores | _defined_scores(all_rows, record), _code(folder, record))
         seconds, steps = scores.get("train_seconds"), run.measured["measured_steps"]
         run.scores["ms_per_step"] = 1000 * seconds / steps if seconds is not None and steps else None
         return run
@@ -112,11 +115,12 @@ def _code(folder: RunFolder, record: Record) -> str:
     return record["code"]["digest"] or ("imported" if record["imported"] else RELEASED)
 
 
-def _image_scores(rows: list[Row], record: Record) -> dict[str, float | None]:
+def _defined_scores(rows: list[Row], record: Record) -> dict[str, float | None]:
     """For each definition: the final mean over the classes of every metric, and the task average of the FIDs."""
-    by_key = defaultdict(list)
+    users = (variant_of(each["fid_variant"], each["code"]) for each in record["metric_definitions"])
+    by_key, variants = defaultdict(list), {*record["fid_definitions"], *users}
     for row in rows:
-        if row.variant in record["fid_definitions"] and row.metric not in ("confusion", "logged", "samples", "real"):
+        if row.variant in variants and row.metric not in ("confusion", "logged", "samples", "real"):
             by_key[row.metric, row.variant].append(row)
     scores: dict[str, float | None] = {}
     for (metric, variant), own in by_key.items():

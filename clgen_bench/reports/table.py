@@ -81,6 +81,8 @@ def _scores(view: View, columns: list[Column]) -> Table:
         cell = _cell(column, entry, estimate, sizes)
         if (floor := _floor(view, column, entry)) and floor >= _LARGE_FLOOR * estimate.mean:
             cell = cell._replace(remarks=(f"floor {column.rounded(floor):.{column.digits}f}", *cell.remarks))
+        if column.ceiling and (ceiling := entry.estimate(column.key_of(column.ceiling))):
+            cell = cell._replace(remarks=(f"real {column.rounded(ceiling.mean):.{column.digits}f}", *cell.remarks))
         return cell._replace(best=entry in bold[column])
 
     sections, cautions = _rows(view, view.entries, columns, cell)

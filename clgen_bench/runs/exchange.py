@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.layers import configure
 from clgen_bench.config.settings import Settings
 from clgen_bench.data.definition import Definition
@@ -20,7 +20,9 @@ from clgen_bench.errors import UserError
 from clgen_bench.files import write
 from clgen_bench.metrics.accuracy import accuracies, confusions
 from clgen_bench.metrics.grids import COLUMNS, as_png
-from clgen_bench.metrics.meter import IN_FULL, ImageMeter, fid_samples
+from clgen_bench.metrics.meter import ImageMeter, fid_samples
+from clgen_bench.metrics.scorer import BUILT_IN, Scorer, scores_on_test_images
+from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.finished import FinishedRun
 from clgen_bench.runs.plan import Request, Task, checked_start, choose_device
 from clgen_bench.runs.progress import Show
@@ -43,13 +45,11 @@ def export_run(
     """The scores and the images that the run's own measurements were made on."""
     data, samples = run.benchmark(benchmark, data_dir), fid_settings(run, settings).samples
     with new_folder(out) as root:
-        for experience, classes in enumerate(data.seen, 1):
+        for experience in range(1, len(data.seen) + 1):
             show((experience - 1) / len(data.seen), f"experience {experience}")
             learner, folder = run.learner_after(experience), root / f"experience-{experience}"
             folder.mkdir()
-            with forked_rng(0, run.device):
-                scores = learner.score_classes(data.test_images(range(classes)).to(run.device), classes)
-            np.save(folder / "scores.npy", scores.float().cpu().numpy())
+            np.save(folder / "scores.npy", scores_on_test_images(learner, data, experience).numpy())
             if learner.drawing_kind():
                 drawn = fid_samples(learner, data, experience, samples).to(torch.device("cpu"))
                 write_class_folders(folder / "samples", drawn.images.numpy(), drawn.labels.numpy(), data.classes)
@@ -71,6 +71,13 @@ def import_run(
         raise UserError(f"{source} has only images, so it needs an extractor, as in --fid resnet18")
     measures_images = outputs.has_samples and task.protocol.fid.extractor != "none"
     fid = ImageMeter(benchmark, task.protocol.fid, choose_device(device)) if measures_images else None
+    extras = extra_metrics(task.protocol, draws=True)
+    for each in extras:
+        if not (outputs.has_samples if each.of_images else outputs.has_scores):
+            raise UserError(
+                f"the metric {each.name} needs {'samples' if each.of_images else 'scores'}, and {source} has none"
+            )
+    scorer = Scorer(benchmark, fid, extras, BUILT_IN)
     with folder.locked():
         if stored_record(folder, restart):
             raise UserError(f"{folder.path} holds a run already; {START_OVER.replace('run --', 'import --')}")
@@ -78,19 +85,20 @@ def import_run(
         for experience in range(1, len(benchmark.sizes) + 1):
             show((experience - 1) / len(benchmark.sizes), f"experience {experience}")
             rows += list(_accuracy_rows(outputs, benchmark, experience))
+            scores, drawn = partial(outputs.scores, experience), cache(partial(outputs.samples, experience))
+            rows += [each.at(experience, 0) for each in scorer.measure(experience, request.seed, scores, drawn)]
             if fid:
-                drawn = outputs.samples(experience)
-                found = fid.measure(drawn, experience, request.seed, IN_FULL)
-                rows += [each.at(experience, 0) for each in found]
-                grids[folder.grid_file(experience)] = _grid(drawn, benchmark.seen[experience - 1])
+                grids[folder.grid_file(experience)] = _grid(drawn(), benchmark.seen[experience - 1])
         for file in folder.own_files():
             file.unlink()
-        folder.write_record(record := _record(task, fid))
+        folder.write_record(record := _record(task, scorer))
         folder.write_rows(rows)
         for file, grid in grids.items():
             write(file, grid)
         # With no measurements through training, there is no average over them.
-        summary = summarise(rows, record["fid_variant"]) | {"ta_acc": None, "train_seconds": None}
+        summary = (
+            summarise(rows, record["fid_variant"]) | scorer.summary(rows) | {"ta_acc": None, "train_seconds": None}
+        )
         folder.write_record(record | {"status": "finished", "summary": summary})
     return folder
 
@@ -105,10 +113,10 @@ def _task(request: Request) -> Task:
     return Task(request, str(request.strategy), definition, configuration, data, experiences)
 
 
-def _record(task: Task, fid: ImageMeter | None) -> dict[str, Any]:
-    return task_record(task, fid) | {
+def _record(task: Task, scorer: Scorer) -> dict[str, Any]:
+    return task_record(task, scorer) | {
         "imported": True,
-        "strategy": {"installed": False, "draws": "conditional" if fid else None, "bound": None, "source": None},
+        "strategy": {"installed": False, "draws": "conditional" if scorer.fid else None, "bound": None, "source": None},
         "code": dict.fromkeys(("digest", "file", "listing", "unknown")),
         "code_version": code_version(),
         "versions": library_versions(),

@@ -23,7 +23,8 @@ from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.cost import Cost, departures
-from clgen_bench.metrics.meter import ImageMeter
+from clgen_bench.metrics.scorer import Scorer
+from clgen_bench.runs.extra_metrics import extra_metrics, is_scored
 from clgen_bench.runs.identity import BUILT_IN, file_text
 from clgen_bench.runs.methods import Method
 from clgen_bench.runs.plan import Plan, Task
@@ -34,9 +35,11 @@ from clgen_bench.store.syntax import fingerprint, parsed
 _LIBRARIES = ("torch", "torchvision", "avalanche-lib", "torch-fidelity", "timm", "numpy")
 _DIFF_LINES = 40
 START_OVER = "to start over, use 'run --restart' or delete the folder; or choose another --out"
+TO_SCORE = "to score"
+"""The status, never stored, of a finished run that lacks a metric which is asked for now."""
 
 
-def task_record(task: Task, fid: ImageMeter | None) -> Record:
+def task_record(task: Task, scorer: Scorer) -> Record:
     """All that does not depend on who learns."""
     return {
         "format": FORMAT,
@@ -53,18 +56,19 @@ def task_record(task: Task, fid: ImageMeter | None) -> Record:
         "dataset_checksum": task.data.checksum,
         "test_set": task.test_set,
         "benchmark_file": str(file) if (file := task.definition.user_file) else None,
-        "fid_variant": fid.variant if fid else None,
-        "fid_definitions": {fid.variant: fid.definition} if fid else {},
+        "fid_variant": scorer.fid_variant,
+        "fid_definitions": {scorer.fid.variant: scorer.fid.definition} if scorer.fid else {},
+        "metric_definitions": scorer.definitions,
         "summary": None,
     }
 
 
-def new_record(plan: Plan, learner: Learner, fid: ImageMeter | None) -> Record:
+def new_record(plan: Plan, learner: Learner, scorer: Scorer) -> Record:
     method, budget = plan.method, plan.configuration.budget
     own_budget = [f"{key}={plan.config[key]}" for key in BUDGET if plan.config[key] != budget[key]]
     bound = getattr(method.cls, "bound", None)
     return (
-        task_record(plan, fid)
+        task_record(plan, scorer)
         | {
             "departure": ", ".join(filter(None, [*own_budget, learner.departure()])) or None,
             "strategy": {"installed": method.installed, "draws": method.draws, "bound": bound, "source": method.source},
@@ -148,6 +152,8 @@ def earlier_record(plan: Plan, folder: RunFolder, restart: bool = False) -> Reco
         )
     if doubt := _doubt(record, plan.method):
         raise UserError(f"{folder.path} holds a run that may be of other code: {doubt}; {START_OVER}")
+    if record["status"] == "finished" and not is_scored(record, extra_metrics(plan.protocol, bool(plan.method.draws))):
+        return record | {"status": TO_SCORE}
     return record
 
 

@@ -2,23 +2,36 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
 
 from clgen_bench.config.code import raised_by_user, showing_errors
+from clgen_bench.data.images import ImageShape
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import write
 from clgen_bench.learners.contract import Learner
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
+from clgen_bench.metrics.scorer import Scorer
+from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.loggers import logging_to, require_loggers
 from clgen_bench.runs.plan import Plan, choose_device
 from clgen_bench.runs.progress import Say, Show, to_stderr
-from clgen_bench.runs.record import START_OVER, code_version, earlier_record, environment, measured, new_record
+from clgen_bench.runs.record import (
+    START_OVER,
+    TO_SCORE,
+    code_version,
+    earlier_record,
+    environment,
+    measured,
+    new_record,
+)
+from clgen_bench.runs.scoring import add_scores, as_if_unbroken
 from clgen_bench.runs.session import Session
-from clgen_bench.runs.storage import Checkpoint, save_model
+from clgen_bench.runs.storage import Checkpoint, load_model, save_model
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.store.migration import Record
 
@@ -36,12 +49,15 @@ def execute(
     """`loggers` are Avalanche's, and `log` names those of our own."""
     where = choose_device(device)
     require_loggers(log)
-    if _is_finished(earlier := earlier_record(plan, folder, restart), folder, say):
-        return folder
+    if (earlier := earlier_record(plan, folder, restart)) and earlier["status"] == "finished":
+        return _reused(folder, say)
     learner, evaluator = prepare(plan, where, loggers, earlier)
     with folder.locked():
         earlier = earlier_record(plan, folder, restart)  # again, now that no other process can change it
-        if not _is_finished(earlier, folder, say):
+        if earlier and earlier["status"] in ("finished", TO_SCORE):
+            _require_same_features(earlier, evaluator.scorer, folder)
+            add_scores(_reused(folder, say), evaluator.scorer, partial(_saved_learner, plan, folder, learner), show)
+        else:
             run = _Run(plan, learner, evaluator, folder, earlier, log)
             say(f"{plan.describe_data()}\n{describe_device(where, learner.precision)}")
             if earlier:
@@ -56,8 +72,10 @@ def prepare(
     """After every check that can be made without training."""
     benchmark = Benchmark(plan.used, plan.experiences, plan.definition)
     protocol, method = plan.protocol, plan.method
-    fid = protocol.fid if method.draws else None
-    evaluator = Evaluation(benchmark, fid=fid, evaluations=protocol.evaluations, loggers=loggers, device=device)
+    fid, extras = protocol.fid if method.draws else None, extra_metrics(protocol, bool(method.draws))
+    evaluator = Evaluation(
+        benchmark, fid=fid, evaluations=protocol.evaluations, loggers=loggers, device=device, extras=extras
+    )
     classes, seed = len(plan.classes), plan.request.seed
     learner = method.create(benchmark.shape, classes, plan.settings, seed, device, evaluator=evaluator)
     if earlier:
@@ -71,13 +89,26 @@ def describe_device(device: torch.device, precision: str) -> str:
     return f"training on {device} ({detail}) in {precision}"
 
 
-def _is_finished(record: Record | None, folder: RunFolder, say: Say) -> bool:
-    if record is None or record["status"] != "finished":
-        return False
+def _reused(folder: RunFolder, say: Say) -> RunFolder:
+    record = folder.read_record()
     old = record["code_version"] != code_version()
     version = f", from version {record['code_version']} of clgen-bench and not this one" if old else ""
     say(f"reusing the finished run in {folder.path}{version}; --restart trains it again")
-    return True
+    return folder
+
+
+def _require_same_features(earlier: Record, scorer: Scorer, folder: RunFolder) -> None:
+    if earlier["fid_variant"] != scorer.fid_variant:
+        raise UserError(f"{folder.path} was measured with other FID weights; {START_OVER}")
+
+
+def _saved_learner(plan: Plan, folder: RunFolder, like: Learner, experience: int) -> Learner:
+    """A new one, since a learner only goes forward."""
+    shape = ImageShape(*plan.data.image_shape)
+    learner = plan.method.create(shape, len(plan.classes), plan.settings, like.seed, like.device)
+    learner.precision = like.precision
+    learner.import_state(load_model(folder.model_file(experience)), list(map(len, plan.experiences[:experience])))
+    return learner
 
 
 class _Run:
@@ -93,17 +124,17 @@ class _Run:
         log: Sequence[str],
     ) -> None:
         self.plan, self.learner, self.evaluator, self.folder, self.log = plan, learner, evaluator, folder, log
-        self.record, self.checkpoint = new_record(plan, learner, evaluator.fid), Checkpoint(plan.config)
+        self.record, self.checkpoint = new_record(plan, learner, evaluator.scorer), Checkpoint(plan.config)
         self.resumed, self.opened, self.exits = earlier is not None, False, ExitStack()
         if earlier:
             self._take_up(earlier)
 
     def _take_up(self, earlier: Record) -> None:
-        if earlier["fid_variant"] != self.record["fid_variant"]:
-            raise UserError(f"{self.folder.path} was measured with other FID weights; {START_OVER}")
+        _require_same_features(earlier, self.evaluator.scorer, self.folder)
         if changes := {key: value for key, value in environment(self.learner).items() if value != earlier[key]}:
             earlier["resumed_with"] = [*earlier.get("resumed_with", []), changes]
-        self.record |= earlier | {"status": "running"} | {key: self.record[key] for key in ("code", "test_set")}
+        of_today = {key: self.record[key] for key in ("code", "test_set", "metric_definitions")}
+        self.record |= earlier | {"status": "running"} | of_today
         self.record.pop("error", None)
         if self.folder.checkpoint_file.exists():
             self.checkpoint = Checkpoint.load(self.folder.checkpoint_file)
@@ -126,6 +157,9 @@ class _Run:
                     if self.learner.drawing_kind():
                         images = fixed_noise_images(self.learner, benchmark.seen[index], benchmark.shape)
                         write(self.folder.grid_file(index + 1), as_png(images))
+            if self.resumed:
+                saved = partial(_saved_learner, self.plan, self.folder, self.learner)
+                self.evaluator.rows = as_if_unbroken(self.evaluator.rows, self.evaluator.scorer, saved)
             self.folder.write_rows(self.evaluator.rows)
             summary = self.evaluator.summary() | {"train_seconds": round(checkpoint.train_seconds, 2)}
             if cost := measured(checkpoint.costs, self.record):

@@ -24,6 +24,7 @@ def released() -> dict[str, Any]:
 def up_to_date(record: Record, folder: Path) -> Record:
     if record["format"] == 1:
         record = _from_format_1(record, folder)
+    record.setdefault("metric_definitions", [])
     # A new setting's default does what the code did before it had that setting.
     own = released()["defaults"].get(record["config"]["strategy"], {}) if record["strategy"]["installed"] else {}
     defaults = Settings().model_dump(mode="json") | Protocol().model_dump(mode="json") | own

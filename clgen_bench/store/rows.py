@@ -11,6 +11,8 @@ Summary = dict[str, float | None]
 _BESIDE_FID = ("copies", "fidelity", "cas", "cas_ceiling")
 OF_IMAGES = ("ta_fid", "final_fid", *(f"final_{metric}" for metric in _BESIDE_FID))
 """The summary's scores that hold for one FID definition."""
+MOSTLY_COPIES = 50
+"""The percentage of `copies` above which a generator is flagged."""
 
 
 class Row(NamedTuple):
@@ -34,6 +36,11 @@ class Measurement(NamedTuple):
 
     def at(self, experience: int, iteration: int) -> Row:
         return Row(experience, iteration, self.metric, self.variant, self.task, self.class_name, self.value)
+
+
+def variant_of(fid_variant: str | None, code: str | None) -> str | None:
+    """A metric's rows carry all that defines it: the features that it is given, and a user's code."""
+    return "+".join(filter(None, (fid_variant, code))) or None
 
 
 def summarise(rows: Iterable[Row], fid_variant: str | None = None) -> Summary:

@@ -25,7 +25,7 @@ def test_the_worked_case_in_any_order(rows):
     assert (summary["ta_acc"], summary["avg_acc"], summary["final_acc"], summary["ta_fid"]) == (84.5, 89, 80, None)
 
 
-def test_forgetting_is_the_mean_fall_from_the_best():
+def test_forgetting_is_the_mean_fall_from_the_best_and_backward_transfer_the_change_from_the_first():
     right = {"a": [9, 10, 6], "b": [None, 8, 7], "c": [None, None, 1]}
     rows = [
         Row(experience, 1, "confusion", predicted, None, name, count)
@@ -35,6 +35,7 @@ def test_forgetting_is_the_mean_fall_from_the_best():
         for predicted, count in ((name, hits), ("other", 10 - hits))
     ]
     assert summarise(rows)["forgetting"] == pytest.approx((40 + 10) / 2)
+    assert summarise(rows)["backward_transfer"] == pytest.approx(-(30 + 10) / 2)
 
 
 def test_fid_is_averaged_over_classes_then_time_then_tasks_within_one_definition():
@@ -65,3 +66,8 @@ def test_measurements_include_the_last_step_and_not_step_0(steps, measurements):
 
 def test_the_paper_measures_every_500_steps():
     assert measured_steps(10_000, 20) == set(range(500, 10_001, 500))
+
+
+def test_a_final_score_is_never_that_of_an_earlier_experience():
+    rows = [Row(1, 2, "cas", "x", None, None, 70)]
+    assert [summarise(rows + more, "x")["final_cas"] for more in ([], WORKED_CASE)] == [70, None]
