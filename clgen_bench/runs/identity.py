@@ -19,7 +19,7 @@ from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from io import IOBase
 from pathlib import Path, PurePath
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, GenericAlias, MethodType, ModuleType, SimpleNamespace, UnionType
 from typing import Any
 
 import numpy as np
@@ -252,6 +252,8 @@ class _Walk:
             return repr(text) if len(text) <= _SHORT_TEXT else f"<text {digest(text)}>"
         if isinstance(value, int | float | complex | range | slice | torch.dtype | None) or value is ...:
             return repr(value)
+        if _is_annotation(value):  # each version of Python builds them otherwise
+            return "annotation"
         if isinstance(value, ModuleType):
             return value.__name__.rpartition(".")[2] if self._follow(value, value.__name__, vars(value)) else "module"
         if isinstance(value, type):
@@ -260,7 +262,7 @@ class _Walk:
         if isinstance(value, FunctionType) and self._follow(value, _home(value), value.__globals__):
             return value.__qualname__
         if inner := _wrapped(value):
-            return f"{type(value).__name__}({', '.join(map(self._describe, inner))})"
+            return f"{_wrapper_name(value)}({', '.join(map(self._describe, inner))})"
         if inspect.isroutine(value) or isinstance(value, np.ufunc):
             return getattr(value, "__name__", "function")
         if isinstance(value, torch.Tensor):
@@ -274,12 +276,6 @@ class _Walk:
         kind = type(value)
         if isinstance(value, (*ONLOOKERS, IOBase, torch.device)) or kind.__module__.startswith(_OUTPUTS):
             return f"<{kind.__name__}>"
-        if (
-            kind.__module__ in ("typing", "types")
-            and not isinstance(value, SimpleNamespace)
-            and "__origin__" in dir(value)
-        ):
-            return "annotation"
         name = "" if kind.__module__ == "builtins" else self._describe(kind)
         if isinstance(value, Mapping):
             return name + "{" + ", ".join(f"{self._describe(k)}: {self._describe(v)}" for k, v in value.items()) + "}"
@@ -293,6 +289,16 @@ class _Walk:
         except Exception:
             self.unknown = f"the code uses a {kind.__name__}, whose content cannot be read"
             return f"<{kind.__name__}>"
+
+
+def _is_annotation(value: Any) -> bool:
+    home = value.__module__ if isinstance(value, type | FunctionType) else type(value).__module__
+    return home in ("typing", "typing_extensions") or isinstance(value, GenericAlias | UnionType)
+
+
+def _wrapper_name(value: Any) -> str:
+    """A library may change what its decorators return, and a function's own text has their names anyway."""
+    return type(value).__name__ if isinstance(value, staticmethod | classmethod | property | partial) else "wrapped"
 
 
 def _home(function: FunctionType) -> str:
