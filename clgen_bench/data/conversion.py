@@ -61,7 +61,7 @@ def convert(items: Sequence[Item], recipe: Recipe) -> Converted:
         done.spans.append(span)
         done.shares.append(share_in_crop(picture, recipe.size))
         picture = fitted(picture, recipe.size, recipe.fit, recipe.margin, recipe.resampling)
-        image[:] = np.asarray(picture).transpose(2, 0, 1)
+        image[:] = np.frombuffer(picture.tobytes(), np.uint8).reshape(*recipe.size, 3).transpose(2, 0, 1)
     return done._replace(spans=pixels.joined(done.spans))
 
 
@@ -95,12 +95,15 @@ def _laid_on(background: Background, picture: Image.Image) -> tuple[Image.Image,
 def _as_rgb(picture: Image.Image, ranges: dict[str, Range]) -> tuple[Image.Image, Span]:
     """Also the span of the pixels as they came. A type whose range is not yet known comes out black."""
     picture = picture if _is_deep(picture) or picture.mode == "RGB" else picture.convert("RGB")
+    if not _is_deep(picture) and ranges.get("uint8") == FULL_RANGES["uint8"]:  # the usual case needs no array
+        lows, highs = zip(*picture.getextrema(), strict=True)
+        return picture, Span("uint8", min(lows), max(highs))
     values = np.asarray(picture)
     span = Span.of(values)
     if span.dtype not in ranges:
         return Image.new("RGB", picture.size), span
     if ranges[span.dtype] == FULL_RANGES["uint16"]:  # the top byte, as Pillow takes of 16-bit colour
         picture = Image.fromarray((values // 256).astype(np.uint8)).convert("RGB")
-    elif (span.dtype, ranges[span.dtype]) != ("uint8", FULL_RANGES["uint8"]):
+    else:
         picture = Image.fromarray(pixels.to_bytes(values, ranges[span.dtype])).convert("RGB")
     return picture, span

@@ -35,6 +35,8 @@ class CsvTable:
             raise UserError(f"{file}, line {line}, is not UTF-8 text; save it as CSV UTF-8") from None
         except csv.Error as error:
             raise UserError(f"{file}, {error}; check its quotes") from None
+        if not header:
+            raise UserError(f"{file} is empty")
         image, label, split = columns.found_in(header, file)
         self._image, self._label = header.index(image), header.index(label)
         self._split = None if split is None else header.index(split)

@@ -55,7 +55,7 @@ def sorted_classes(names: Iterable[str], origin: object) -> tuple[str, ...]:
 def label_in_table(text: str, place: str) -> str:
     if not text or text in _MISSING or _MISSING_IN_TABLES.fullmatch(text):
         raise UserError(f"{place} has the missing label {text!r}; label it or remove the row")
-    return class_name(text, place)
+    return class_name(text.replace("\xa0", " "), place)  # pasted text brings no-break spaces
 
 
 def distinct_names(names: Sequence[str], origin: object) -> list[str]:

@@ -3,8 +3,8 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from itertools import combinations
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice
 from pathlib import Path
 
 from clgen_bench.data.split_names import SplitName
@@ -12,7 +12,9 @@ from clgen_bench.errors import UserError
 
 # Any other file must decode: skipping one that we merely cannot read would lose data unseen.
 _STRAY_NAMES = {"__macosx", "__pycache__", "@eadir", "icon\r"}
-_STRAY_SUFFIXES = {".db", ".ini", ".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml", ".xmp", ".py", ".ipynb"}
+_STRAY_SUFFIXES = (".db", ".ini", ".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml", ".xmp", ".py", ".ipynb")
+_Entry = os.DirEntry[str] | Path
+"""An entry of scandir knows its type without asking the disk. Links become Paths, which do not raise on a loop."""
 
 HOW_TO_STATE = (
     "under dataset, name the folders with train: FOLDER and test: FOLDER. With train alone a fifth is held out, "
@@ -21,13 +23,13 @@ HOW_TO_STATE = (
 
 
 def entries(folder: Path) -> list[Path]:
-    return list(map(Path, _scan(folder)))
+    return list(map(Path, _in_order(_scan(folder))))
 
 
 def image_files(folder: Path | str) -> list[str]:
     """As text, since making a Path of each takes longer than finding it."""
     files = []
-    for entry in _scan(folder):
+    for entry in _in_order(_scan(folder)):
         if entry.is_file():
             files.append(os.fspath(entry))
         elif entry.is_dir():
@@ -37,18 +39,16 @@ def image_files(folder: Path | str) -> list[str]:
     return files
 
 
-def _scan(folder: Path | str) -> list[os.DirEntry[str] | Path]:
-    """An entry of scandir knows its type without asking the disk. Unlike a Path it raises on a loop of links."""
+def _scan(folder: Path | str) -> Iterator[_Entry]:
     with os.scandir(folder) as scan:
-        found = [Path(entry) if entry.is_symlink() else entry for entry in scan]
-    wanted = [
-        entry
-        for entry in found
-        if not entry.name.startswith(".")
-        and entry.name.lower() not in _STRAY_NAMES
-        and (_stem_and_suffix(entry.name)[1].lower() not in _STRAY_SUFFIXES or entry.is_dir())
-    ]
-    return sorted(wanted, key=lambda entry: _stem_and_suffix(entry.name))
+        for entry in scan:
+            name = entry.name.lower()
+            if name[0] != "." and name not in _STRAY_NAMES and (not name.endswith(_STRAY_SUFFIXES) or entry.is_dir()):
+                yield Path(entry) if entry.is_symlink() else entry
+
+
+def _in_order(found: Iterable[_Entry]) -> list[_Entry]:
+    return sorted(found, key=lambda entry: _stem_and_suffix(entry.name))
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:
@@ -121,7 +121,7 @@ def _named(split: str, folders: list[Path]) -> list[Path]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in _scan(folder) if entry.is_dir()]
+    return list(map(Path, _in_order(entry for entry in _scan(folder) if entry.is_dir())))
 
 
 def _unwrapped(folder: Path) -> Path:
@@ -130,7 +130,7 @@ def _unwrapped(folder: Path) -> Path:
 
 def _wrapped_in(folder: Path) -> Path | None:
     """The lone folder of folders that unpacking an archive leaves, as in training_set/training_set/."""
-    inside = _scan(folder)
+    inside = list(islice(_scan(folder), 2))
     return Path(inside[0]) if len(inside) == 1 and inside[0].is_dir() and _subfolders(Path(inside[0])) else None
 
 

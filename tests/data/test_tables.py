@@ -54,7 +54,7 @@ def load_csv(content, keys=""):
         (text(separator="\t", header=("File Name", "Class", "Set")).replace('"train"', "Train "), ""),
         ("My birds,2024\n,,\n" + text(separator=", ").replace("\n", ",,\n\n"), ""),
         (text([(n, *row[::-1]) for n, row in enumerate(ROWS[::-1])], ("", *HEADER[::-1])), ""),
-        (text().replace('"test"', "val"), ""),
+        (text().replace('"test"', "val").replace('"blue tit', '"blue\xa0tit', 1), ""),
         (text(header="abc"), "image_column: a, label_column: b, split_column: c"),
         (text(header=()), "image_column: 1, label_column: 2, split_column: 3"),
         (text([(*row[:2], row[2] == "test") for row in ROWS], (*HEADER[:2], "is_valid")), "train: false, test: true"),
@@ -97,7 +97,7 @@ def test_without_splits_a_fifth_is_held_out_and_numbers_sort_by_value():
         (text(header=("path", "species", "split")), "label_column: NAME"),
         (text(header=("path", "label", "année")).encode("cp1252"), "line 1, is not UTF-8"),
         (text([]), "has no rows"),
-        ("", "cannot tell which column"),
+        ("", "a.csv is empty"),
     ],
 )
 def test_an_unclear_csv_is_refused_by_name(content, message):
