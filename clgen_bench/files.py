@@ -67,6 +67,8 @@ def read_or_make(
     with ExitStack() as held:
         with suppress(OSError):
             held.enter_context(lock_for(path))
+            for left in path.parent.glob(f"{path.name}.*{PARTIAL_SUFFIX}"):  # by a writer that was killed
+                left.unlink()
         if (value := stored()) is not None:
             return value
         value = make()

@@ -97,6 +97,14 @@ def test_a_damaged_entry_is_decoded_again(cache, tiny):
         assert entry.read_bytes() == whole
 
 
+def test_what_a_killed_writer_left_is_removed(cache, tiny):
+    find_benchmark(tiny).load()
+    (entry,) = cache.glob("decoded/*.images")
+    left = entry.rename(f"{entry}.0123.partial")
+    find_benchmark(tiny).load()
+    assert entry.exists() and not left.exists()
+
+
 def test_a_full_disk_is_named(cache, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
