@@ -4,6 +4,7 @@ from .api import load_benchmark as load_benchmark
 from .api import run as run
 from .api import score as score
 from .config.protocol import FidSettings as FidSettings
+from .config.settings import ExemplarSettings as ExemplarSettings
 from .config.settings import Initialisation as Initialisation
 from .config.settings import Settings as Settings
 from .data.definition import define_benchmark as define_benchmark
@@ -26,6 +27,7 @@ from .metrics.interface import PredictionMetric as PredictionMetric
 from .metrics.interface import Predictions as Predictions
 from .metrics.interface import SampleMetric as SampleMetric
 from .metrics.interface import Samples as Samples
+from .nets.chosen import Backbone as Backbone
 from .nets.classifiers import ClassHead as ClassHead
 from .nets.classifiers import Classifier as Classifier
 from .nets.classifiers import Discriminator as Discriminator
@@ -34,6 +36,7 @@ from .nets.classifiers import Trunk as Trunk
 from .nets.generators import Generator as Generator
 from .nets.layers import ClassRows as ClassRows
 from .nets.layers import frozen_copy as frozen_copy
+from .nets.statistics import untracked as untracked
 from .plugins.exemplars import ExemplarMemory as ExemplarMemory
 from .plugins.exemplars import at_random as at_random
 from .plugins.exemplars import herding as herding
@@ -41,6 +44,7 @@ from .plugins.exemplars import nearest_to_centres as nearest_to_centres
 from .plugins.initialisation import ClassInitialisation as ClassInitialisation
 from .plugins.replay import GANSource as GANSource
 from .plugins.replay import GenerativeReplay as GenerativeReplay
+from .plugins.reservoir import Reservoir as Reservoir
 from .reports.results import load_metrics as load_metrics
 from .reports.results import load_results as load_results
 from .reports.writing import report as report

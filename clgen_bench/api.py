@@ -13,7 +13,7 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.runs.finished import FinishedRun
-from clgen_bench.runs.methods import find_strategy
+from clgen_bench.runs.methods import find_strategy, require_mirror
 from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
@@ -55,12 +55,14 @@ def score(
     metrics: Metrics = (),
     settings: Mapping[str, Any] | None = None,
     strategy: str | type | None = None,
+    backbone: str | type | None = None,
+    generator: str | type | None = None,
     benchmark: str | Path | Definition | None = None,
     device: str = "auto",
     data_dir: str | Path | None = None,
 ) -> dict[str, float]:
     """What `clgen-bench score` does. It returns the scores that the command prints."""
-    finished = FinishedRun(folder, strategy, device)
+    finished = FinishedRun(folder, strategy, device, backbone, generator)
     wanted = merge(_with_metrics(settings, metrics), {"fid.extractor": fid} if fid else {})
     with display() as show:
         return final_scores(finished.folder, score_again(finished, wanted, benchmark, _path(data_dir), show))
@@ -100,6 +102,7 @@ def create_strategy(
     method, definition = find_strategy(strategy), benchmark.definition
     layer = profile_of(definition, profile) if definition else Profile.of_size(profile, benchmark.shape[1:])
     resolved, where = method.configure(layer, settings or {}).settings, choose_device(device)
+    require_mirror(resolved, definition)
     return method.create(
         benchmark.shape, len(benchmark.classes), resolved, seed, where, plugins, evaluator
     ).as_strategy()

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor
 from torch.nn import functional as F
 
-from clgen_bench import Classifier, ClassInitialisation, ClassRows, GenerativeReplay, Strategy, UserError
+from clgen_bench import ClassInitialisation, ClassRows, GenerativeReplay, Strategy, UserError
 
 try:
     from diffusers import DDPMScheduler, UNet2DModel
@@ -61,7 +61,7 @@ class DDGR(Strategy):
     rehearsal_images = 1
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
+        self.model = self.make_classifier()
         small, width = self.settings.unet == "small", self.settings.unet_width
         self.block = 2 if small else 1
         side = max(self.shape[1:])

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clgen_bench import Classifier, GenerativeReplay, ImageShape, RealFakeHead, Strategy
+from clgen_bench import GenerativeReplay, ImageShape, Strategy, Trunk, untracked
 
 NOISE = 128
 SHARPEST = 1e4
@@ -116,8 +116,8 @@ class DGM(Strategy):
     temporary = ("reserved",)
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
-        self.critic = RealFakeHead(self.model.trunk.features)
+        self.model = self.make_classifier()
+        self.critic = self.make_critic(self.model.trunk)
         width = self.settings.generator_width or self.settings.width
         depth = math.ceil(math.log2(max(self.shape[1:]) / _KERNEL))
         widths = [NOISE, *(width << min(level, 3) for level in reversed(range(depth)))]
@@ -159,8 +159,8 @@ class DGM(Strategy):
     def step(self, images: Tensor, labels: Tensor) -> None:
         trunk, (real, wanted) = self.model.trunk, self.random_batch(self.data)
         fakes, taken = self.fakes(wanted)
-        features = trunk(self.noisy(fakes))
-        fake_value = self.critic(features).mean()
+        features, values = self.judge(self.noisy(fakes))
+        fake_value = values.mean()
         class_loss = self.settings.alpha * F.cross_entropy(self.model.head(features), wanted)
         sparsity = self.settings.sparsity * self.size() / self.first_size * taken
         self.minimize(class_loss + sparsity - fake_value, self.generator_optimizer, self.settings.share_fakes)
@@ -168,16 +168,26 @@ class DGM(Strategy):
         if not self.settings.share_fakes:
             with torch.no_grad():
                 fakes, _ = self.fakes(wanted)
-            fake_value = self.critic(trunk(self.noisy(fakes))).mean()
-        of_real, of_batch = trunk(torch.cat([self.noisy(real), self.augment(images)])).chunk(2)
-        critic_loss = fake_value - self.critic(of_real).mean() + self.gradient_penalty(real, fakes.detach())
+            fake_value = self.judge(self.noisy(fakes))[1].mean()
+        noisy, images = self.noisy(real), self.augment(images)
+        if isinstance(trunk, Trunk):
+            of_real, of_batch = trunk(torch.cat([noisy, images])).chunk(2)
+        else:  # batch norm must treat the new classes' real images as it does their fakes
+            of_real, of_batch = untracked(trunk, noisy), trunk(images)
+        critic_loss = fake_value - self.critic(of_real, noisy).mean() + self.gradient_penalty(real, fakes.detach())
         scores = self.model.head(of_batch)
         self.update(scores, critic_loss + F.cross_entropy(scores, labels))
 
+    def judge(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Their features and the critic's values."""
+        features = untracked(self.model.trunk, images)
+        return features, self.critic(features, images)
+
     def gradient_penalty(self, real: Tensor, fakes: Tensor) -> Tensor:
         between = real.lerp(fakes, torch.rand(len(real), 1, 1, 1, device=self.device)).requires_grad_()
-        (slope,) = torch.autograd.grad(self.critic(self.model.trunk(between)).sum(), between, create_graph=True)
-        return (slope.flatten(1).norm(dim=1) - 1).square().mean()
+        critics = self.judge(between)[1].view(len(real), -1).unbind(1)
+        slopes = [torch.autograd.grad(values.sum(), between, create_graph=True)[0] for values in critics]
+        return (torch.cat(slopes).flatten(1).norm(dim=1) - 1).square().mean()
 
     def end(self) -> None:
         for layer in self.shared:

@@ -8,12 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clgen_bench import (
-    Classifier,
     ClassInitialisation,
     Discriminator,
     GANSettings,
     GenerativeReplay,
-    Generator,
     Strategy,
     gan_step,
 )
@@ -35,8 +33,8 @@ class DGR(Strategy):
     }
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
-        self.generator = Generator(self.shape, self.settings.width, conditional=False)
+        self.model = self.make_classifier()
+        self.generator = self.make_generator(conditional=False)
         self.discriminator = Discriminator(self.shape, self.settings.width)
         replay = GenerativeReplay(per_class=self.settings.replay_per_class)
         self.plugins += [replay, ClassInitialisation(self.settings.init)]

@@ -1,14 +1,16 @@
 """ESGR (He et al. 2018): a frozen GAN for each class, whose samples and exemplars keep a classifier from forgetting."""
 
+from typing import cast
+
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from clgen_bench import (
-    Classifier,
     ClassInitialisation,
     Discriminator,
     ExemplarMemory,
+    ExemplarSettings,
     GANSettings,
     GenerativeReplay,
     Generator,
@@ -20,9 +22,7 @@ from clgen_bench import (
 
 
 class ESGR(Strategy):
-    class Settings(GANSettings):
-        exemplars: PositiveInt = 20
-        """Real images kept of each class."""
+    class Settings(GANSettings, ExemplarSettings):
         take_turns: bool = False
         """The new classes' GANs share the experience's steps; otherwise each takes them all."""
         classifier_lr: PositiveFloat | None = None
@@ -33,9 +33,9 @@ class ESGR(Strategy):
     temporary = ("discriminators", "gan_optimizers", "rows")
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
+        self.model = self.make_classifier()
         self.generators = nn.ModuleList()
-        self.memory = ExemplarMemory(self.settings.exemplars, self.surest, when="end")
+        self.memory = ExemplarMemory(self.settings.per_class, self.surest, when="end", total=self.settings.memory)
         replay = GenerativeReplay(fewer=self.settings.exemplars)
         self.plugins += [replay, self.memory, ClassInitialisation(self.settings.init)]
 
@@ -46,7 +46,7 @@ class ESGR(Strategy):
         self.optimizer = self.adam(self.model, lr=self.settings.classifier_lr)
         self.discriminators, self.gan_optimizers, self.rows = {}, {}, {}
         for label in range(self.old_classes, self.classes):
-            self.generators.append(Generator(self.shape, self.settings.width, conditional=False))
+            self.generators.append(self.make_generator(conditional=False))
             self.discriminators[label] = Discriminator(self.shape, self.settings.width)
             generator_optimizer = self.adam(self.generators[label], lr=self.settings.generator_lr)
             self.gan_optimizers[label] = generator_optimizer, self.adam(self.discriminators[label])
@@ -62,11 +62,12 @@ class ESGR(Strategy):
 
     def end(self) -> None:
         self.generators.eval().requires_grad_(False)
+        for plugin in self.plugins:
+            if self.settings.memory and isinstance(plugin, GenerativeReplay):
+                plugin.fewer = self.settings.memory // self.classes
 
     def generator(self, label: int) -> Generator:
-        generator = self.generators[label]
-        assert isinstance(generator, Generator)
-        return generator
+        return cast(Generator, self.generators[label])
 
     def draw(self, labels: Tensor) -> Tensor:
         noise, images = self.generator(0).noise(len(labels)), torch.empty(len(labels), *self.shape, device=self.device)

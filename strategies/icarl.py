@@ -5,16 +5,23 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from clgen_bench import Classifier, ExemplarMemory, ImageSet, Predictor, Strategy, apply, frozen_copy, herding
+from clgen_bench import (
+    ExemplarMemory,
+    ExemplarSettings,
+    ImageSet,
+    Predictor,
+    Strategy,
+    apply,
+    frozen_copy,
+    herding,
+)
 
 _SGD_DROPS = (2 / 6, 3 / 6, 4 / 6, 5 / 6)
 """The shares of training at which the rate is divided by 5."""
 
 
 class ICaRL(Strategy):
-    class Settings(Strategy.Settings):
-        exemplars: PositiveInt = 20
-        """Real images kept of each class."""
+    class Settings(ExemplarSettings):
         mean_images: PositiveInt | None = None
         """Images that give a new class's mean until it has exemplars; null for all."""
         sgd_epochs: PositiveInt | None = None
@@ -25,8 +32,8 @@ class ICaRL(Strategy):
     temporary = ("teacher", "optimizer", "schedule")
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
-        self.memory = ExemplarMemory(self.settings.exemplars, self.herd, when="end")
+        self.model = self.make_classifier()
+        self.memory = ExemplarMemory(self.settings.per_class, self.herd, when="end", total=self.settings.memory)
         self.plugins += [self.memory]
 
     def herd(self, data: ImageSet, count: int) -> Tensor:

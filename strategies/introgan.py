@@ -15,13 +15,11 @@ from clgen_bench import (
     ClassInitialisation,
     GANSettings,
     GenerativeReplay,
-    Generator,
     Predictor,
-    RealFakeHead,
     Strategy,
-    Trunk,
     discriminator_loss,
     generator_loss,
+    untracked,
 )
 from clgen_strategies.intronet import PrototypeClassifier, PrototypeSettings
 
@@ -40,10 +38,10 @@ class IntroGAN(Strategy):
     temporary = ("stale_anchors",)
 
     def build(self) -> None:
-        self.trunk = Trunk(self.shape, self.settings.width)
+        self.trunk = self.make_trunk()
         self.model = PrototypeClassifier(self.trunk, self.settings, mix="once")
-        self.critic = RealFakeHead(self.trunk.features)
-        self.generator = Generator(self.shape, self.settings.width)
+        self.critic = self.make_critic(self.trunk)
+        self.generator = self.make_generator()
         self.plugins += [GenerativeReplay(), self.model.memory, ClassInitialisation(self.settings.init)]
 
     def begin(self) -> None:
@@ -52,11 +50,11 @@ class IntroGAN(Strategy):
 
     def step(self, images: Tensor, labels: Tensor) -> None:
         # The generator's update leaves the trunk as it is, so these features serve both updates.
-        real, anchors, anchor_labels = self.embed_with_exemplars(self.noisy(images))
+        images = self.noisy(images)
+        real, anchors, anchor_labels = self.embed_with_exemplars(images)
 
         wanted = self.random_labels()
-        fake = self.trunk(self.noisy(self.draw(wanted)))
-        fake_logits = self.critic(fake)
+        fake, fake_logits = self.judge(self.draw(wanted))
         class_loss = F.cross_entropy(self.model.scores(fake, anchors.detach(), anchor_labels), wanted)
         loss = generator_loss(fake_logits) + self.settings.alpha * class_loss
         self.minimize(loss, self.generator_optimizer, keep_graph=self.settings.share_fakes)
@@ -64,10 +62,17 @@ class IntroGAN(Strategy):
         if not self.settings.share_fakes:
             with torch.no_grad():
                 fresh = self.draw(self.random_labels())
-            fake_logits = self.critic(self.trunk(self.noisy(fresh)))
+            _, fake_logits = self.judge(fresh)
         scores = self.model.scores(real, anchors, anchor_labels)
         class_loss = F.cross_entropy(scores, labels)
-        self.update(scores, discriminator_loss(self.critic(real), fake_logits) + self.settings.beta * class_loss)
+        critic_loss = discriminator_loss(self.critic(real, images), fake_logits)
+        self.update(scores, critic_loss + self.settings.beta * class_loss)
+
+    def judge(self, fakes: Tensor) -> tuple[Tensor, Tensor]:
+        """Their features and their real/fake logits."""
+        fakes = self.noisy(fakes)
+        features = untracked(self.trunk, fakes)
+        return features, self.critic(features, fakes)
 
     def embed_with_exemplars(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The images' features, and the exemplars' features and labels."""

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clgen_bench import (
+    Backbone,
     ExemplarMemory,
+    ExemplarSettings,
     ImageSet,
     Predictor,
-    Settings,
     Strategy,
     Trunk,
     apply,
@@ -22,11 +23,11 @@ from clgen_bench import (
 
 _MANY_EXEMPLARS = 10
 """From so many of a class in a step, few enough are selected that it pays to find out which."""
+_LENGTH = 25
+"""Of the features of any backbone but the paper's. The usual gamma then makes a score 12.5 times a cosine."""
 
 
-class PrototypeSettings(Settings):
-    exemplars: PositiveInt = 20
-    """Real images kept of each class (M)."""
+class PrototypeSettings(ExemplarSettings):
     gamma: PositiveFloat = 0.01
     """The factor from squared distances to scores."""
     selection: Literal["max", "min", "mean", "random", "none"] = "max"
@@ -58,11 +59,11 @@ def class_distances(features: Tensor, anchors: Tensor, labels: Tensor, classes: 
 class PrototypeClassifier(nn.Module):
     """Scores by distance, in the trunk's features, to the exemplars. It has no weights but the trunk's."""
 
-    def __init__(self, trunk: Trunk, settings: PrototypeSettings, mix: Literal["once", "balanced"]) -> None:
+    def __init__(self, trunk: Trunk | Backbone, settings: PrototypeSettings, mix: Literal["once", "balanced"]) -> None:
         super().__init__()
         self.trunk, self.settings = trunk, settings
         again = settings.kmeans_every if settings.exemplar_choice == "feature-kmeans" else None
-        self.memory = ExemplarMemory(settings.exemplars, self.choose, mix=mix, again_every=again)
+        self.memory = ExemplarMemory(settings.per_class, self.choose, mix=mix, again_every=again, total=settings.memory)
 
     def choose(self, data: ImageSet, count: int) -> Tensor:
         if self.settings.exemplar_choice == "random":
@@ -75,7 +76,8 @@ class PrototypeClassifier(nn.Module):
 
     def embed(self, images: Tensor, exemplars: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The features of a batch and of the exemplars, which have `labels`."""
-        many = len(exemplars) >= _MANY_EXEMPLARS * len(self.memory.counts)
+        # With batch norm or dropout, a second pass over some of the exemplars would give other features.
+        many = len(exemplars) >= _MANY_EXEMPLARS * len(self.memory.counts) and isinstance(self.trunk, Trunk)
         # A GPU would have to wait for the host to learn how many were selected.
         if not (many and self.settings.selection in ("max", "min") and images.is_cpu):
             features = self.trunk(torch.cat([images, exemplars]))
@@ -93,6 +95,8 @@ class PrototypeClassifier(nn.Module):
     def scores(self, features: Tensor, anchors: Tensor, labels: Tensor, rule: str | None = None) -> Tensor:
         """By the training rule, unless another is given."""
         classes, rule = len(self.memory.counts), rule or self.settings.selection
+        if not isinstance(self.trunk, Trunk):  # gamma suits the scale of the paper's features, and backbones differ
+            features, anchors = (_LENGTH * F.normalize(each) for each in (features, anchors))
         return -self.settings.gamma * class_distances(features, anchors, labels, classes, rule)
 
     def predictor(self) -> Predictor:
@@ -115,10 +119,12 @@ class IntroNet(Strategy):
     profiles = {"fast": {"exemplars_per_step": 2, "kmeans_every": 800}}
 
     def build(self) -> None:
-        self.model = PrototypeClassifier(Trunk(self.shape, self.settings.width), self.settings, mix="balanced")
+        self.model = PrototypeClassifier(self.make_trunk(), self.settings, mix="balanced")
         self.plugins += [self.model.memory]
 
     def step(self, images: Tensor, labels: Tensor) -> None:
+        if self.settings.freeze:  # the trunk has all the weights, so there is nothing to learn
+            return
         exemplars = self.model.training_exemplars()
         features, anchors = self.model.embed(self.augment(images), self.augment(exemplars.floats()), exemplars.labels)
         scores = self.model.scores(features, anchors, exemplars.labels)

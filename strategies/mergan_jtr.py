@@ -8,15 +8,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clgen_bench import (
-    Classifier,
     ClassInitialisation,
     GANSettings,
     GenerativeReplay,
-    Generator,
-    RealFakeHead,
     Strategy,
     discriminator_loss,
     generator_loss,
+    untracked,
 )
 
 
@@ -33,9 +31,9 @@ class MeRGANJTR(Strategy):
     profiles = {"fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4}}
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
-        self.critic = RealFakeHead(self.model.trunk.features)
-        self.generator = Generator(self.shape, self.settings.width)
+        self.model = self.make_classifier()
+        self.critic = self.make_critic(self.model.trunk)
+        self.generator = self.make_generator()
         replay = GenerativeReplay(per_class=self.settings.replay_per_class)
         self.plugins += [replay, ClassInitialisation(self.settings.init)]
 
@@ -49,19 +47,23 @@ class MeRGANJTR(Strategy):
         super().step(*self.next_batch())
 
     def gan_step(self, images: Tensor) -> None:
-        trunk = self.model.trunk
         fakes, wanted, penalty = self.fakes()
-        features = trunk(self.noisy(fakes))
-        fake_logits = self.critic(features)
+        features, fake_logits = self.judge(fakes)
         loss = generator_loss(fake_logits) + self.settings.alpha * F.cross_entropy(self.model.head(features), wanted)
         self.minimize(loss + penalty, self.generator_optimizer, keep_graph=self.settings.share_fakes)
 
         if not self.settings.share_fakes:
             with torch.no_grad():
                 fakes, _, _ = self.fakes()
-            fake_logits = self.critic(trunk(self.noisy(fakes)))
-        real_logits = self.critic(trunk(self.noisy(images)))
+            _, fake_logits = self.judge(fakes)
+        _, real_logits = self.judge(images)
         self.minimize(discriminator_loss(real_logits, fake_logits), self.critic_optimizer)
+
+    def judge(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Their features and their real/fake logits."""
+        images = self.noisy(images)
+        features = untracked(self.model.trunk, images)
+        return features, self.critic(features, images)
 
     def fakes(self) -> tuple[Tensor, Tensor, Tensor | float]:
         """A batch of fakes, their labels, and any further loss of the generator's."""

@@ -1,9 +1,10 @@
-"""Streaming LDA (Hayes and Kanan 2020) on whitened patch features (Coates and Ng 2011). Nothing is trained.
+"""Streaming LDA (Hayes and Kanan 2020) on patch features or on a frozen backbone. Nothing is trained.
 
 score(c) = (F(x) - mean(c) / 2) . covariance^-1 mean(c)
 
-The first experience fixes F. After that, the class means and the one covariance that they share are sums over
-the images, so they come out as if all classes had arrived at once.
+F is a pretrained or frozen backbone if the run has one, as in their paper. Otherwise it is whitened patches (Coates
+and Ng 2011) from the first experience. The class means and the one covariance that they share are sums over the
+images, so they come out as if all classes had arrived at once.
 """
 
 import math
@@ -15,7 +16,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clgen_bench import ImageSet, ImageShape, Settings, Strategy, UserError, apply
+from clgen_bench import Backbone, ImageSet, ImageShape, Settings, Strategy, UserError, apply
 
 _SOURCE_IMAGES = 1000
 """That give the patches, at up to 64x64. Of larger ones it takes as many pixels."""
@@ -102,6 +103,10 @@ def _tents(cells: int, sides: tuple[int, ...], device: torch.device) -> Tensor:
     return torch.kron(*map(along, sides))
 
 
+def has_fixed_backbone(settings: Settings) -> bool:
+    return settings.pretrained or settings.freeze
+
+
 class StreamingLDA(nn.Module):
     """Gaussian classes with one covariance, over `features`."""
 
@@ -112,15 +117,22 @@ class StreamingLDA(nn.Module):
 
     def __init__(self, shape: ImageShape, settings: SLDASettings) -> None:
         super().__init__()
-        self.features, self.shrinkage, self.images_seen = PatchFeatures(shape, settings), settings.shrinkage, 0
-        size = settings.filters * settings.cells**2
+        self.shrinkage, self.images_seen = settings.shrinkage, 0
+        self.features: Backbone | PatchFeatures
+        if has_fixed_backbone(settings):
+            self.features = Backbone(shape, settings.model_copy(update={"freeze": True}))
+            size = self.features.features
+        else:
+            self.features, size = PatchFeatures(shape, settings), settings.filters * settings.cells**2
+        if size > _MOST_FEATURES:
+            raise UserError(f"the backbone gives {size} features, and the covariance has room for {_MOST_FEATURES}")
         self.register_buffer("means", torch.zeros(0, size))
         self.register_buffer("weights", torch.zeros(0, size))
         self.register_buffer("triangle", torch.zeros(size * (size + 1) // 2, dtype=torch.float16))
 
     def learn(self, data: ImageSet) -> None:
         """Add the classes of `data`, which are all new."""
-        if not self.images_seen:
+        if not self.images_seen and isinstance(self.features, PatchFeatures):
             self.features.choose_filters(data)
         size = self.means.shape[1]
         scatter = self.means.new_zeros(size, size)
@@ -165,4 +177,6 @@ class SLDA(Strategy):
         return 1
 
     def departure(self) -> str:
+        if has_fixed_backbone(self.settings):
+            return "no steps: a closed form on the frozen backbone"
         return "no steps and no shared network: patch features and a closed form"

@@ -7,15 +7,12 @@ from pydantic import PositiveInt
 from torch import nn
 
 from clgen_bench import (
-    Classifier,
+    ClassHead,
     ClassInitialisation,
     ClassRows,
     ExemplarMemory,
-    Generator,
     ImageSet,
-    RealFakeHead,
     Strategy,
-    Trunk,
     UserError,
 )
 
@@ -40,7 +37,7 @@ class Subset(Strategy):
     }
 
     def build(self) -> None:
-        self.model = Classifier(self.shape, self.settings.width)
+        self.model = self.make_classifier()
         per_class = self.settings.per_class
         self.memory = ExemplarMemory(per_class, mix="none", total=None if per_class else self.images_that_fit)
         self.plugins += [self.memory, ClassInitialisation("random-exclusive")]
@@ -49,12 +46,10 @@ class Subset(Strategy):
         return self.memory.data
 
     def images_that_fit(self, classes: int) -> int:
-        shape, width = self.shape, self.settings.width
-        image = math.prod(shape) + _LABEL_BYTES
-        with torch.device("meta"):
-            trunk = Trunk(shape, width)
-            gan = _size(classes, trunk, RealFakeHead(trunk.features), Generator(shape, width))
-            own = _size(classes, Classifier(shape, width))
+        image, trunk = math.prod(self.shape) + _LABEL_BYTES, self.model.trunk
+        with torch.random.fork_rng(devices=[]):  # these networks are only measured
+            gan = _size(classes, trunk, self.make_critic(trunk), self.make_generator())
+            own = _size(classes, trunk, ClassHead(trunk.features))
         budget = self.settings.budget_bytes or gan + classes * _INTROGAN_EXEMPLARS * image
         if budget < own + classes * image:
             raise UserError(f"budget_bytes must be at least {own + classes * image}, the network and an image a class")

@@ -95,7 +95,8 @@ class _Observer(Observer):
 class _Trial:
     def __init__(self, method: Method, image_size: int, settings: Mapping[str, Any]) -> None:
         self.settings = method.configure(Profile.of_size("smoke", image_size), settings).settings
-        self.method, self.shape = method, ImageShape(1 if image_size == 28 else 3, *as_size(image_size))
+        self.method = method.on_networks(self.settings)
+        self.shape = ImageShape(1 if image_size == 28 else 3, *as_size(image_size))
         self.benchmark = stand_in(self.shape, _SIZES, per_class=24)
 
     def fresh(self) -> Learner:

@@ -28,6 +28,7 @@ from clgen_bench.checkpoints.graph import PLAIN, STREAMS, attributes, is_constan
 from clgen_bench.checkpoints.snapshot import BUFFERS, SEQUENCES, Node, Snapshot, hook_count, key_name, name_of
 from clgen_bench.data.images import ImageSet
 from clgen_bench.errors import StrategyError
+from clgen_bench.nets.chosen import Backbone
 
 RANDOM = (torch.Generator, random.Random, np.random.Generator, np.random.RandomState)
 _SETTING_BYTES = 64
@@ -44,7 +45,7 @@ def capture(values: Mapping[str, Any], given: Mapping[str, object] | None = None
     """
     writer = _Writer(given or {}, strict)
     tree = {name: writer.attribute(value, name) for name, value in values.items()}
-    return Snapshot(tree, writer.tensors, 2, writer.hooks, size=writer.size)
+    return Snapshot(tree, writer.tensors, 2, writer.hooks, size=writer.size, frozen=writer.frozen)
 
 
 def constant_name(value: Any) -> str:
@@ -64,6 +65,7 @@ class _Writer:
         self.given, self.strict = {id(value): name for name, value in given.items()}, strict
         self.tensors: dict[str, Tensor] = {}
         self.hooks: dict[str, int] = {}
+        self.frozen: list[str] = []
         self.paths: dict[int, tuple[str, object]] = {}  # holds each object, so that its id is not used again
         self.images: set[bytes] = set()
         self.size = self.plain_size = 0
@@ -90,7 +92,11 @@ class _Writer:
             self.paths[id(value)] = path, value
         if hooks := hook_count(value):
             self.hooks[path] = hooks
-        return [*self._describe(value, path), name_of(type(value))]
+        before = len(self.tensors)
+        kind, content = self._describe(value, path)
+        if isinstance(value, Backbone) and value.frozen:
+            self.frozen += list(self.tensors)[before:]
+        return [kind, content, name_of(type(value))]
 
     def _store(self, tensor: Tensor, path: str, size: int | None = None) -> str:
         while path in self.tensors:

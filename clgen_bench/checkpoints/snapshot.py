@@ -36,6 +36,8 @@ class Snapshot:
     architecture: dict[str, str] = field(default_factory=dict)
     size: int = 0
     """The bytes of data that it holds."""
+    frozen: list[str] = field(default_factory=list)
+    """The tensors of frozen backbones, which a run saves once."""
 
 
 def name_of(value: Any) -> str:

@@ -16,6 +16,8 @@ DataDir = Annotated[Path | None, Option(metavar="DIR", help="A folder with the d
 Restart = Annotated[bool, Option("--restart", help="Delete the run that is in the folder, and start over.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")]
 StrategyAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if not installed.")]
+BackboneAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's backbone, if not installed.")]
+GeneratorAgain = Annotated[str | None, Option(metavar="FILE.py:CLASS", help="The run's generator, if not installed.")]
 Log = Annotated[list[str] | None, Option(metavar="NAME", help="Also log to tensorboard or wandb; repeatable.")]
 BenchmarkAgain = Annotated[str | None, Option(metavar="FILE", help="The run's benchmark file, if it moved.")]
 Benchmark = Annotated[str, Option(metavar="NAME|PATH", help="A name, a YAML file, or a folder or file of data.")]

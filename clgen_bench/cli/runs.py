@@ -7,12 +7,14 @@ from typer import Argument, Option
 
 from clgen_bench.cli.options import (
     Assignments,
+    BackboneAgain,
     Benchmark,
     BenchmarkAgain,
     Config,
     DataDir,
     Device,
     Fid,
+    GeneratorAgain,
     Log,
     Metric,
     NewFolder,
@@ -104,6 +106,8 @@ def sample(
     experience: Annotated[int | None, Option(help="Draw as after this experience; by default the last.")] = None,
     seed: int = 0,
     strategy: StrategyAgain = None,
+    backbone: BackboneAgain = None,
+    generator: GeneratorAgain = None,
     device: Device = "auto",
 ) -> None:
     """Draw images from a finished run."""
@@ -112,7 +116,7 @@ def sample(
     from clgen_bench.runs.sampling import write_samples
 
     out = out or unused_name("samples-{}.png")
-    write_samples(FinishedRun(run, strategy, device), out, class_name, count, seed, experience)
+    write_samples(FinishedRun(run, strategy, device, backbone, generator), out, class_name, count, seed, experience)
     print(out)
 
 
@@ -122,6 +126,8 @@ def score(
     metric: Metric = None,
     assignments: Assignments = None,
     strategy: StrategyAgain = None,
+    backbone: BackboneAgain = None,
+    generator: GeneratorAgain = None,
     benchmark: BenchmarkAgain = None,
     device: Device = "auto",
     data_dir: DataDir = None,
@@ -132,7 +138,7 @@ def score(
     from clgen_bench.runs.progress import display
     from clgen_bench.runs.scoring import score_again
 
-    finished = FinishedRun(run, strategy, device)
+    finished = FinishedRun(run, strategy, device, backbone, generator)
     with display() as show:
         scorer = score_again(finished, given_settings(assignments, fid=fid, metrics=metric), benchmark, data_dir, show)
     print_added_scores(finished.folder, scorer)
@@ -143,6 +149,8 @@ def export(
     out: NewFolder,
     assignments: Assignments = None,
     strategy: StrategyAgain = None,
+    backbone: BackboneAgain = None,
+    generator: GeneratorAgain = None,
     benchmark: BenchmarkAgain = None,
     device: Device = "auto",
     data_dir: DataDir = None,
@@ -153,7 +161,14 @@ def export(
     from clgen_bench.runs.progress import display
 
     with display() as show:
-        export_run(FinishedRun(run, strategy, device), out, given_settings(assignments), benchmark, data_dir, show)
+        export_run(
+            FinishedRun(run, strategy, device, backbone, generator),
+            out,
+            given_settings(assignments),
+            benchmark,
+            data_dir,
+            show,
+        )
     print(out)
 
 

@@ -68,26 +68,41 @@ class _FileFolder(str):
 
 
 def load_file(file: str) -> ModuleType:
-    """Run a file afresh, and with it the files beside it that it imports."""
+    """Run a file, and with it the files beside it that it imports: each once, until `forget_files`."""
     path = Path(file).expanduser().resolve()
     name = _FILE_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:12]
     spec = spec_from_file_location(name, path)
     if spec is None or not path.is_file():
         raise UserError(f"there is no Python file {file}")
-    sys.path[:] = [entry for entry in sys.path if not isinstance(entry, _FileFolder)]
+    if name in _loaded and name in sys.modules:
+        return sys.modules[name]
+    _require_no_namesake(path.parent)
     sys.path.append(_FileFolder(path.parent))
     module = sys.modules[name] = module_from_spec(spec)
     with importing_afresh(), showing_errors():
         setattr(module, SOURCE, decode_source(path.read_bytes()))
         exec(compile(getattr(module, SOURCE), path, "exec"), vars(module))
+    _loaded.add(name)
     return module
 
 
+def _require_no_namesake(folder: Path) -> None:
+    """Python knows one module by a name, so the files of this folder would get another folder's."""
+    for name in sorted(_imported_for_files):
+        file = Path(getattr(sys.modules.get(name), "__file__", None) or folder / f"{name}.py")
+        for namesake in (folder / f"{name}.py", folder / name / "__init__.py"):
+            if namesake.is_file() and namesake != file:
+                raise UserError(f"one run cannot import both {file} and {namesake}; rename one of them")
+
+
+_loaded: set[str] = set()
 _imported_for_files: set[str] = set()
 
 
 def forget_files() -> None:
     """Or the next file would get the `losses.py` of the last one, or its own as it was before an edit."""
+    sys.path[:] = [entry for entry in sys.path if not isinstance(entry, _FileFolder)]
+    _loaded.clear()
     while _imported_for_files:
         sys.modules.pop(_imported_for_files.pop(), None)
 

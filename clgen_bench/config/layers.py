@@ -8,7 +8,7 @@ from typing import Any
 from clgen_bench.config.parsing import dotted_fields, flatten, merge, validate
 from clgen_bench.config.profiles import PROFILES, nearest_size
 from clgen_bench.config.protocol import Protocol
-from clgen_bench.config.settings import BUDGET, IDENTITY, Settings
+from clgen_bench.config.settings import BUDGET, IDENTITY, Settings, redefines
 from clgen_bench.errors import StrategyError, unknown
 
 Layer = Mapping[str, Any]
@@ -55,7 +55,9 @@ def configure(settings_type: type[Settings], own: Mapping[str, Layer], profile: 
     settings, protocol = resolve(settings_type, usual, given)
 
     shared = merge(profile.values, given)
-    common, _ = resolve(Settings, {key: shared[key] for key in BUDGET if key in shared})
+    common, _ = resolve(
+        Settings, {key: shared[key] for key in BUDGET if key in shared and not redefines(settings_type, key)}
+    )
     # A setting with no default has no usual value.
     required = {key: getattr(settings, key) for key, field in settings_type.model_fields.items() if field.is_required()}
     before, after = flatten(_dumped(*resolve(settings_type, required, usual))), flatten(_dumped(settings, protocol))

@@ -1,7 +1,8 @@
 """Things that users name: by an installed name, by `file.py:Name`, or as the class itself."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,9 +24,11 @@ class Registry:
     kind: str
     group: str
     """Of entry points."""
+    built_in: Mapping[str, str] = field(default_factory=dict)
+    """Further names, each with its `module:Class`."""
 
     def installed(self) -> dict[str, EntryPoint]:
-        points: dict[str, EntryPoint] = {}
+        points = {name: EntryPoint(name, address, self.group) for name, address in self.built_in.items()}
         for point in sorted(entry_points(group=self.group)):
             if points.setdefault(point.name, point).value != point.value:
                 both = f"{points[point.name].value} and {point.value}"
@@ -42,7 +45,8 @@ class Registry:
             for name, spec in specs.items()
         }
 
-    def find(self, reference: str | type) -> Found:
+    def find(self, reference: str | type, afresh: bool = True) -> Found:
+        """Unless `afresh`, a file joins those that have been loaded for the same run."""
         points = self.installed()
         if isinstance(reference, type):
             address = f"{reference.__module__}:{reference.__qualname__}"
@@ -51,17 +55,18 @@ class Registry:
         if not isinstance(reference, str):
             raise UserError(f"a {self.kind} is given by its name or its class, not as a {type(reference).__name__}")
         if ":" in reference or reference.endswith(".py"):
-            return self._from_file(reference)
+            return self._from_file(reference, afresh)
         if reference not in points:
             raise unknown(self.kind, reference, points)
         with showing_errors():
             return Found(reference, points[reference].load(), installed=True)
 
-    def _from_file(self, reference: str) -> Found:
+    def _from_file(self, reference: str, afresh: bool) -> Found:
         file, _, name = reference.rpartition(":")
         if not file or not name.isidentifier():
             raise UserError(f"name the {self.kind}'s class too, as in {file or reference}:My{self.kind.title()}")
-        forget_files()
+        if afresh:
+            forget_files()
         classes = {key: value for key, value in vars(load_file(file)).items() if isinstance(value, type)}
         if name not in classes:
             raise unknown(f"class in {file}", name, classes)

@@ -143,7 +143,8 @@ class AvalancheLearner:
         return self.pace.meter.read()
 
     def departure(self) -> str | None:
-        return "one pass over the data, on an untrained trunk" if self.pace.one_pass else None
+        trunk = "a pretrained" if self.pace.settings.pretrained else "an untrained"
+        return f"one pass over the data, on {trunk} trunk" if self.pace.one_pass else None
 
     def report_logged(self) -> dict[str, float]:
         return self.pace.logged.means()

@@ -14,7 +14,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from clgen_bench.config.networks import PAPER
 from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.chosen import Backbone, ChosenGenerator
 from clgen_bench.nets.classifiers import Trunk
 from clgen_bench.nets.generators import Generator
 
@@ -49,8 +51,13 @@ class Cost:
     own_weights: int = 0
     """Those outside the shared trunks and generators."""
     widths: list[int] = field(default_factory=list)
-    """Of the shared networks."""
+    """Of the paper's networks."""
     classifier_trunks: int = 0
+    backbones: list[str] = field(default_factory=list)
+    """The names of those in the classifier."""
+    generators: list[str] = field(default_factory=list)
+    pretrained: bool = False
+    backbone_learns: bool = False
 
     @property
     def flops(self) -> int:
@@ -115,12 +122,18 @@ class Meter:
         return self.counting_flops(of_a_step=True) if step == min(1, steps - 1) else nullcontext()
 
     def size_up(self, modules: Sequence[nn.Module], classifier: nn.Module, exemplars: int, classes: int) -> None:
-        shared = [module for module in modules if isinstance(module, Trunk | Generator)]
+        shared, trunks = _shared_among(modules), _shared_among(list(classifier.modules()))
+        trunks = [module for module in trunks if isinstance(module, Trunk | Backbone)]
         weights = {weight for module in modules for weight in module.parameters(recurse=False)}
         own = weights - {weight for module in shared for weight in module.parameters()}
         self.cost.weights, self.cost.own_weights = (sum(map(torch.numel, each)) for each in (weights, own))
-        self.cost.widths = sorted({module.width for module in shared})
-        self.cost.classifier_trunks = sum(isinstance(module, Trunk) for module in classifier.modules())
+        self.cost.widths = sorted({module.width for module in shared if isinstance(module, Trunk | Generator)})
+        self.cost.classifier_trunks, self.cost.backbones = len(trunks), _names(trunks)
+        self.cost.generators = _names([module for module in shared if isinstance(module, Generator | ChosenGenerator)])
+        self.cost.pretrained = any(getattr(module, "brings_weights", False) for module in shared)
+        self.cost.backbone_learns = any(
+            weight.requires_grad for trunk in trunks if isinstance(trunk, Backbone) for weight in trunk.parameters()
+        )
         self.cost.exemplars = min(exemplars, _EXEMPLARS * classes)
 
     def _see_update(self, optimizer: Optimizer, *arguments: Any) -> None:
@@ -132,7 +145,18 @@ class Meter:
         self._gradients += 1
 
 
-def departures(costs: Sequence[Cost], budget: Mapping[str, int], shape: ImageShape) -> list[str]:
+def _shared_among(modules: Sequence[nn.Module]) -> list[nn.Module]:
+    """The trunks and generators that the suite provides. A chosen network counts as one, whatever it is made of."""
+    chosen = [module for module in modules if isinstance(module, Backbone | ChosenGenerator)]
+    parts = {part for module in chosen for part in module.modules()}
+    return [*chosen, *(module for module in modules if isinstance(module, Trunk | Generator) and module not in parts)]
+
+
+def _names(networks: Sequence[nn.Module]) -> list[str]:
+    return sorted({each.name if isinstance(each, Backbone | ChosenGenerator) else PAPER for each in networks})
+
+
+def departures(costs: Sequence[Cost], budget: Mapping[str, Any], shape: ImageShape, draws: bool) -> list[str]:
     """Each way in which the experiences left the budget, as a phrase for a table's notes."""
     found = []
     if (steps := sorted({cost.steps for cost in costs})) != [budget["iterations"]]:
@@ -149,7 +173,20 @@ def departures(costs: Sequence[Cost], budget: Mapping[str, int], shape: ImageSha
     allowed = _OWN_LAYERS * _shared_weights(shape, budget["width"])
     if any(cost.own_weights > allowed or cost.classifier_trunks not in (1, 2) for cost in costs):
         found.append(f"had networks of its own, with {max(cost.weights for cost in costs):,} weights in all")
+    found += _other_networks("backbone", budget, {name for cost in costs for name in cost.backbones})
+    if draws:
+        found += _other_networks("generator", budget, {name for cost in costs for name in cost.generators})
+    if any(cost.pretrained for cost in costs):
+        found.append("had pretrained weights")
+    if budget["freeze"] and any(cost.backbone_learns for cost in costs):
+        found.append("did not keep the backbone frozen")
     return found
+
+
+def _other_networks(kind: str, budget: Mapping[str, Any], had: set[str]) -> list[str]:
+    if budget[kind] not in {*had, PAPER}:
+        return [f"did not use the {kind} {budget[kind]}"]
+    return [f"had the {kind} {name}" for name in sorted(had - {budget[kind]})]
 
 
 @cache

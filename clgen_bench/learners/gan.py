@@ -8,7 +8,7 @@ from torch.optim import Optimizer
 
 from clgen_bench.config.settings import Initialisation, Settings
 from clgen_bench.learners.strategy import Strategy
-from clgen_bench.nets.generators import Generator
+from clgen_bench.nets.generators import NoiseToImages
 
 
 class GANSettings(Settings):
@@ -32,7 +32,7 @@ def discriminator_loss(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
 
 def gan_step(
     strategy: Strategy,
-    generator: Generator,
+    generator: NoiseToImages,
     discriminator: nn.Module,
     optimizers: tuple[Optimizer, Optimizer],
     images: Tensor,

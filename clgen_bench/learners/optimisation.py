@@ -56,7 +56,7 @@ class WeightAverage:
 
     def __init__(self, optimizers: list[Optimizer], settings: Settings, modules: Iterable[nn.Module] = ()) -> None:
         self.momentum = settings.average
-        trained = dict.fromkeys(parameter for optimizer in optimizers for parameter in parameters_of(optimizer))
+        trained = dict.fromkeys(parameter for optimizer in optimizers for parameter in trainable(optimizer))
         # Batch norm's statistics describe the weights that they were gathered under, so they are averaged alike.
         norms = [module for module in modules if isinstance(module, _NormBase) and module.track_running_stats]
         statistics = [

@@ -7,8 +7,9 @@ from typing import Any
 
 from clgen_bench.checkpoints.graph import Observer, attributes, modules_in
 from clgen_bench.config.settings import Settings
-from clgen_bench.data.images import noisy, shifted
+from clgen_bench.data.images import noisy
 from clgen_bench.errors import RunFailed
+from clgen_bench.learners.augmentation import moved
 from clgen_bench.learners.cost import Cost, Meter
 from clgen_bench.learners.optimisation import LoggedValues, LossWatch, WeightAverage, decay_rates
 from clgen_bench.nets.fixed import Features
@@ -65,7 +66,7 @@ class Pace(Observer):
         decay_rates(self._optimizers, step, len(strategy.dataloader), self.settings.decay)
 
     def before_forward(self, strategy: Any, **kwargs: Any) -> None:
-        strategy.mbatch[0] = noisy(shifted(strategy.mb_x, self.settings.shift), self.settings.noise).contiguous()
+        strategy.mbatch[0] = noisy(moved(strategy.mb_x, self.settings), self.settings.noise).contiguous()
 
     def after_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
         step = strategy.clock.train_epoch_iterations

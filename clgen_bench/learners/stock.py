@@ -18,12 +18,14 @@ from clgen_bench.checkpoints.randomness import derive_seed, seed_all
 from clgen_bench.config.settings import Settings
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import StrategyError
+from clgen_bench.learners import augmentation
 from clgen_bench.learners.adapter import AvalancheLearner
 from clgen_bench.learners.catalogue import REFUSED, STOCK
 from clgen_bench.learners.contract import Drawing
 from clgen_bench.learners.evaluator import Evaluator
 from clgen_bench.learners.inference import CHUNK, drawing_kind
 from clgen_bench.learners.pace import Pace
+from clgen_bench.nets.chosen import make_trunk
 from clgen_bench.nets.fixed import Features, FixedClassifier
 from clgen_bench.nets.layers import Linear
 
@@ -96,12 +98,12 @@ def build(
     evaluator: EvaluationPlugin | None = None,
 ) -> AvalancheLearner:
     seed_all(derive_seed(seed, "build"))
-    features = Features(shape, settings.width)
+    streaming = issubclass(cls, supervised.StreamingLDA)
+    features = Features(make_trunk(shape, settings))
     model: Any = FixedClassifier(features, classes)
     if issubclass(cls, supervised.SCR):
         model = SCRModel(features, Linear(model.classifier.in_features, _PROJECTION))
-    streaming = issubclass(cls, supervised.StreamingLDA)
-    pace = Pace(settings.model_copy(update={"shift": 0}) if streaming else settings, one_pass=streaming)
+    pace = Pace(settings.model_copy(update=augmentation.NONE) if streaming else settings, one_pass=streaming)
     offered: dict[str, Any] = _common(settings, device) | {
         "model": model.to(device),
         "optimizer": torch.optim.Adam(model.parameters(), settings.lr, settings.betas, fused=True),

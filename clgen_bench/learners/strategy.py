@@ -13,11 +13,15 @@ from torch.optim import Optimizer
 
 from clgen_bench.checkpoints.graph import evaluating, modules_in
 from clgen_bench.config import settings as config
-from clgen_bench.data.images import ImageSet, noisy, shifted
+from clgen_bench.data.images import ImageSet, noisy
 from clgen_bench.errors import StrategyError
+from clgen_bench.learners.augmentation import moved
 from clgen_bench.learners.optimisation import trainable
 from clgen_bench.learners.strategy_learner import StrategyLearner
 from clgen_bench.learners.template import Predictor
+from clgen_bench.nets import chosen
+from clgen_bench.nets.classifiers import Classifier, RealFakeHead, Trunk
+from clgen_bench.nets.generators import NoiseToImages
 
 
 class Strategy(StrategyLearner):
@@ -71,6 +75,24 @@ class Strategy(StrategyLearner):
         return None
 
     # What a method calls
+
+    def make_trunk(self) -> Trunk | chosen.Backbone:
+        """The run's backbone: images to `trunk.features` values."""
+        return chosen.make_trunk(self.shape, self.settings)
+
+    def make_classifier(self) -> Classifier:
+        """The run's backbone as `.trunk`, with a class `.head`."""
+        return Classifier(self.shape, self.settings.width, self.make_trunk())
+
+    def make_generator(self, conditional: bool = True) -> NoiseToImages:
+        """The run's generator."""
+        return chosen.make_generator(self.shape, self.settings, conditional)
+
+    def make_critic(self, trunk: Trunk | chosen.Backbone) -> nn.Module:
+        """The real/fake head for a trunk that also classifies: `critic(trunk's features, images)` gives logits."""
+        if isinstance(trunk, Trunk):
+            return RealFakeHead(trunk.features)
+        return chosen.DoubleCritic(trunk.features, self.shape, self.settings.width)
 
     def adam(self, *modules: nn.Module, lr: float | None = None, betas: tuple[float, float] | None = None) -> Optimizer:
         """Adam over `modules` for this experience, with the settings' rate, betas, decay and averaging."""
@@ -140,8 +162,8 @@ class Strategy(StrategyLearner):
         return batch.floats(), batch.labels
 
     def augment(self, images: Tensor) -> Tensor:
-        """With the settings' shift and noise."""
-        return self.noisy(shifted(images, self.settings.shift))
+        """With the settings' shift, crop, flip and noise."""
+        return self.noisy(moved(images, self.settings))
 
     def noisy(self, images: Tensor) -> Tensor:
         """With the settings' noise alone. A discriminator gets it on real images and fakes alike."""

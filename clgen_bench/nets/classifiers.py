@@ -1,7 +1,10 @@
 """The trunk that turns images into features, and the heads that read them."""
 
+from __future__ import annotations
+
 import math
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -10,6 +13,9 @@ from torch.nn.utils.parametrizations import spectral_norm
 from clgen_bench.data.images import ImageShape
 from clgen_bench.nets.depth import halved_sides, halvings, is_residual, level_widths
 from clgen_bench.nets.layers import SLOPE, ClassRows, Conv, DownConv, Linear
+
+if TYPE_CHECKING:
+    from clgen_bench.nets.chosen import Backbone
 
 
 class _DownBlock(nn.Module):
@@ -78,7 +84,8 @@ class RealFakeHead(Linear, Head):
         super().__init__(int(features), 1)
         self.activation = _needs_activation(features, activation)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, images: Tensor | None = None) -> Tensor:
+        """It needs no `images`, but the critic of another backbone does."""
         return super().forward(self.activated(features)).squeeze(1).float()
 
 
@@ -96,11 +103,11 @@ class ClassHead(Head):
 
 
 class Classifier(nn.Module):
-    """A `trunk` with a class `head`."""
+    """A `trunk`, by default the paper's, with a class `head`."""
 
-    def __init__(self, shape: ImageShape, width: int) -> None:
+    def __init__(self, shape: ImageShape, width: int, trunk: Trunk | Backbone | None = None) -> None:
         super().__init__()
-        self.trunk = Trunk(shape, width)
+        self.trunk = Trunk(shape, width) if trunk is None else trunk
         self.head = ClassHead(self.trunk.features)
 
     def forward(self, images: Tensor) -> Tensor:

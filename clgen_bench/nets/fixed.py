@@ -4,23 +4,24 @@ import torch
 from avalanche.models.base_model import BaseModel
 from torch import Tensor, nn
 
-from clgen_bench.data.images import ImageShape
+from clgen_bench.nets.chosen import Backbone
 from clgen_bench.nets.classifiers import Trunk
 from clgen_bench.nets.layers import SLOPE, Linear
 
 
 class Features(nn.Module):
-    """The shared trunk with its activation. It trains in bfloat16 if `low_precision`."""
+    """The shared trunk, with an activation after the paper's. It trains in bfloat16 if `low_precision`."""
 
     low_precision = False
 
-    def __init__(self, shape: ImageShape, width: int) -> None:
+    def __init__(self, trunk: Trunk | Backbone) -> None:
         super().__init__()
-        self.trunk = Trunk(shape, width)
+        self.trunk = trunk
 
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, self.low_precision and self.training, False):
-            return nn.functional.leaky_relu(self.trunk(images), SLOPE)
+            features = self.trunk(images)
+        return nn.functional.leaky_relu(features, SLOPE) if isinstance(self.trunk, Trunk) else features
 
 
 class FixedClassifier(nn.Module, BaseModel):

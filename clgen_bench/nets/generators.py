@@ -35,26 +35,41 @@ class _UpBlock(nn.Module):
         return self.second(self.first(images, labels), labels) + self.shortcut(images)
 
 
-class Generator(nn.Module):
+class NoiseToImages(nn.Module):
+    """What every generator offers beside `generator(noise, labels)`."""
+
+    noise_size: int
+
+    def noise(self, count: int) -> Tensor:
+        return torch.randn(count, self.noise_size, device=next(self.parameters()).device)
+
+    def draw(self, labels: Tensor) -> Tensor:
+        """An image of each label, from fresh noise."""
+        return self(self.noise(len(labels)), labels)
+
+
+class Generator(NoiseToImages):
     """Noise, and labels if `conditional` -> images in [-1, 1]."""
 
+    always_residual = False
     # As at the paper's sizes, and so in saved states that lack them.
     grid = (4, 4)
     sides: tuple[int | None, int | None] = (None, None)
 
     def __init__(self, shape: ImageShape, width: int, conditional: bool = True) -> None:
         super().__init__()
-        depth, plain = halvings(shape), is_plain(shape)
+        residual = self.always_residual or is_residual(shape)
+        depth, plain = halvings(shape), is_plain(shape) and not residual
         self.width, self.noise_size = width, 100 if plain else 128
         self.grid, self.sides = halved_sides(shape, depth), (shape.height, shape.width)
-        widths = level_widths(width, depth + is_residual(shape))[::-1]
+        widths = level_widths(width, depth + residual)[::-1]
         start = widths[0] * math.prod(self.grid)
         self.project = Linear(self.noise_size, start)
         # Up to 28x28 the label joins the noise, which adds its row of the first layer. Larger, it enters by batch norm.
         bound = math.sqrt(6 / (self.noise_size + start))
         self.label_rows = ClassRows(start, bound) if conditional and plain else None
         self.stages = nn.ModuleList()
-        if is_residual(shape):
+        if residual:
             self.stages += [_UpBlock(*pair, conditional) for pair in pairwise(widths)]
             self.stages.append(_Stage(ClassBatchNorm(width, conditional=False), Conv(width, shape.channels)))
         else:
@@ -62,13 +77,6 @@ class Generator(nn.Module):
                 odd = all(side % 2 for side in halved_sides(shape, depth - index))
                 norm = None if plain else ClassBatchNorm(inputs, conditional)
                 self.stages.append(_Stage(norm, UpConv(inputs, outputs, odd)))
-
-    def noise(self, count: int) -> Tensor:
-        return torch.randn(count, self.noise_size, device=self.project.weight.device)
-
-    def draw(self, labels: Tensor) -> Tensor:
-        """An image of each label, from fresh noise."""
-        return self(self.noise(len(labels)), labels)
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         images = self.project(noise)

@@ -52,8 +52,8 @@ class ExemplarMemory(SupervisedPlugin):
 
     `when` says whether they are chosen as the class arrives or after its experience, and `again_every` chooses
     the current classes' anew after so many steps. `mix` adds the memory to the training set "once", or repeated
-    until its classes are as large as the new ones ("balanced"), or not at all. `total(classes)` caps the
-    whole memory.
+    until its classes are as large as the new ones ("balanced"), or not at all. `total`, a number or a function
+    of the number of classes, caps the whole memory, which the classes share equally.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class ExemplarMemory(SupervisedPlugin):
         when: Literal["start", "end"] = "start",
         mix: Literal["once", "balanced", "none"] = "once",
         again_every: int | None = None,
-        total: Callable[[int], int] | None = None,
+        total: int | Callable[[int], int] | None = None,
     ) -> None:
         super().__init__()
         if per_class is not None and per_class < 0:
@@ -110,7 +110,7 @@ class ExemplarMemory(SupervisedPlugin):
         labels = new.labels.unique().tolist()
         quota = len(new) + len(self.data) if self.per_class is None else self.per_class
         if self.total is not None:
-            quota = min(quota, max(1, self.total(labels[-1] + 1) // (labels[-1] + 1)))
+            quota = min(quota, self._share(self.total, labels[-1] + 1))
         parts = [self.data.of_class(label)[:quota] for label in range(labels[0])]
         with learner_of(strategy).inference():
             for label in labels:
@@ -121,6 +121,14 @@ class ExemplarMemory(SupervisedPlugin):
                     rows = self.choose(candidates, min(quota, len(candidates))) if quota else slice(0)
                 parts.append(candidates[rows])
         self.data, self.counts = ImageSet.join(parts), tuple(map(len, parts))
+
+    @staticmethod
+    def _share(total: int | Callable[[int], int], classes: int) -> int:
+        if callable(total):
+            return max(1, total(classes) // classes)
+        if total < classes:
+            raise StrategyError(f"a memory of {total} images cannot hold one of each of {classes} classes")
+        return total // classes
 
 
 @lru_cache(8)

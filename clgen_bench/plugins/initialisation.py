@@ -10,6 +10,7 @@ from torch import Tensor
 from clgen_bench.config.settings import Initialisation
 from clgen_bench.errors import unknown
 from clgen_bench.learners.adapter import learner_of
+from clgen_bench.nets.chosen import Backbone
 from clgen_bench.nets.generators import Generator
 from clgen_bench.nets.layers import ClassRows
 
@@ -45,9 +46,15 @@ class ClassInitialisation(SupervisedPlugin):
             # A label that joins the noise is an input of the first layer, so all of that layer depends on the classes.
             if isinstance(module, Generator) and module.label_rows and module.label_rows.weight in exclusive:
                 exclusive.add(module.project.weight)
+        backbones = [module for module in modules if isinstance(module, Backbone)]
+        parts = {part for backbone in backbones for part in backbone.modules()}
+        for backbone in backbones if self.mode == "random-all" else []:
+            backbone.start_again()
         for module in modules:
-            if hasattr(module, "reset_parameters") and (
-                self.mode == "random-all" or exclusive & set(module.parameters(recurse=False))
+            if (
+                module not in parts
+                and hasattr(module, "reset_parameters")
+                and (self.mode == "random-all" or exclusive & set(module.parameters(recurse=False)))
             ):
                 module.reset_parameters()  # type: ignore[operator]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
+from clgen_bench.config.networks import PAPER
 from clgen_bench.reports.run import Run
 
 
@@ -16,6 +17,11 @@ class Conditions(NamedTuple):
     iterations: int
     batch_size: int
     width: int
+    backbone: str
+    pretrained: bool
+    freeze: bool
+    backbone_size: int | None
+    generator: str
     evaluations: int
 
     @classmethod
@@ -29,10 +35,18 @@ class Conditions(NamedTuple):
         """In an experience, which has at most one after each step."""
         return min(self.evaluations, self.iterations)
 
+    @property
+    def _networks(self) -> str:
+        """Those that are not the paper's."""
+        kind = f"{'frozen ' * self.freeze}{'pretrained ' * self.pretrained}backbone"
+        size = f" at {self.backbone_size} pixels" if self.backbone_size else ""
+        backbone = f", {kind} {self.backbone}{size}" if self.backbone != PAPER else ""
+        return backbone + (f", generator {self.generator}" if self.generator != PAPER else "")
+
     def describe(self, test_set: "ScoredImages") -> str:
         sizes = f"{len(self.sizes)} x {self.sizes[0]}" if len(set(self.sizes)) == 1 else "+".join(map(str, self.sizes))
         limit = f", {self.images_per_class} images a class" if self.images_per_class else ""
-        budget = f"{self.iterations} steps of batch {self.batch_size} at width {self.width}"
+        budget = f"{self.iterations} steps of batch {self.batch_size} at width {self.width}{self._networks}"
         measured = "once" if self.measurements == 1 else f"{self.measurements} times"
         return f"{sizes} classes, {test_set.name}{limit}; {budget}, measured {measured} an experience"
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from clgen_bench.config.networks import PAPER
+from clgen_bench.config.settings import BACKBONE, Settings
 from clgen_bench.errors import UserError
 from clgen_bench.store.folder import Record, RunFolder
 from clgen_bench.store.rows import Row, summarise, variant_of
@@ -36,7 +38,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
-        record = folder.read_record()
+        record = _under_its_backbone(folder.read_record())
         if record["status"] != "finished":
             raise UserError(f"it failed: {record.get('error')}" if record["status"] == "failed" else "it is unfinished")
         all_rows, rows = folder.read_rows(record), defaultdict(list)
@@ -107,6 +109,15 @@ class Run:
         counts = {"steps": self.steps, "updates": measured.get("updates"), "images": measured.get("images")}
         totals = {f"measured_{name}": sum(each) if each and None not in each else None for name, each in counts.items()}
         return totals | {"measured_weights": measured.get("weights")}
+
+
+def _under_its_backbone(record: Record) -> Record:
+    """A run that did not use the backbone that it was given stands with the runs that were given none."""
+    given = record["budget"]["backbone"]
+    if given == PAPER or not record["measured"] or given in record["measured"]["backbones"]:
+        return record
+    budget = record["budget"] | {key: Settings.model_fields[key].default for key in BACKBONE}
+    return record | {"budget": budget, "config": record["config"] | {"backbone": f"{given} (not used)"}}
 
 
 def _code(folder: RunFolder, record: Record) -> str:

@@ -15,7 +15,9 @@ from clgen_bench.data.images import ImageShape
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.learners.contract import Learner
+from clgen_bench.nets.timm_models import without_downloads
 from clgen_bench.runs.methods import Method, find_strategy, is_installed
+from clgen_bench.runs.networks import require_networks
 from clgen_bench.runs.plan import choose_device
 from clgen_bench.runs.record import code_difference
 from clgen_bench.runs.storage import load_model
@@ -23,7 +25,14 @@ from clgen_bench.store.folder import RunFolder
 
 
 class FinishedRun:
-    def __init__(self, path: str | Path | RunFolder, strategy: str | type | None = None, device: str = "auto") -> None:
+    def __init__(
+        self,
+        path: str | Path | RunFolder,
+        strategy: str | type | None = None,
+        device: str = "auto",
+        backbone: str | type | None = None,
+        generator: str | type | None = None,
+    ) -> None:
         self.folder = path if isinstance(path, RunFolder) else RunFolder(Path(path).expanduser())
         self.device, self.record = choose_device(device), self.folder.read_record()
         self.config = self.record["config"]
@@ -35,6 +44,7 @@ class FinishedRun:
             )
         self.method = self._method(strategy)
         self.settings, self.protocol = self.resolve({})
+        require_networks(self.settings, {"backbone": backbone, "generator": generator}, self.method.cls)
         self.shape = ImageShape(*self.record["image_shape"])
         self.classes: list[str] = self.config["class_order"]
         self.sizes = [len(classes) for classes in self.record["experiences"]]
@@ -45,10 +55,11 @@ class FinishedRun:
         """As it stood at the end of that experience, counted from 1. It is valid until the next call."""
         if not 1 <= experience <= len(self.sizes):
             raise UserError(f"experience {experience} is out of range; this run has 1 to {len(self.sizes)}")
-        if self._learner is None or experience < self._loaded:
-            seed = self.config["seed"]
-            self._learner = self.method.create(self.shape, len(self.classes), self.settings, seed, self.device)
-        self._learner.import_state(load_model(self.folder.model_file(experience)), self.sizes[:experience])
+        with without_downloads():
+            if self._learner is None or experience < self._loaded:
+                seed = self.config["seed"]
+                self._learner = self.method.create(self.shape, len(self.classes), self.settings, seed, self.device)
+            self._learner.import_state(load_model(self.folder.model_file(experience)), self.sizes[:experience])
         self._loaded = experience
         return self._learner
 

@@ -67,6 +67,8 @@ class Code:
     unknown: str | None
     """Why the digest may miss something."""
     values: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    networks: tuple[tuple[type, "Code"], ...] = dataclasses.field(default=(), repr=False)
+    """The run's backbone and generator. Their digests are in their names, and so in the run's settings."""
 
     @classmethod
     def of(cls, strategy: type) -> "Code":
@@ -79,12 +81,19 @@ class Code:
         keys = digest([part.key for part in walk.parts])
         return cls(keys, listing, source and fingerprint(parsed(source)), walk.unknown, walk.values)
 
+    def with_networks(self, classes: list[type]) -> "Code":
+        networks = tuple((cls, Code.of(cls)) for cls in classes)
+        unknown = self.unknown or next((code.unknown for _, code in networks if code.unknown), None)
+        return dataclasses.replace(self, networks=networks, unknown=unknown)
+
     @property
     def record(self) -> dict[str, str | None]:
         return {name: getattr(self, name) for name in ("digest", "file", "listing", "unknown")}
 
     def require_unchanged(self, strategy: type) -> None:
         """What training has changed outside the strategy's attributes is state that nobody saves or counts."""
+        for cls, code in self.networks:
+            code.require_unchanged(cls)
         now = _Walk(strategy).values
         for place in self.values | now:
             if self.values.get(place) != now.get(place):

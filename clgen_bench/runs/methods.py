@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -13,8 +13,10 @@ from avalanche.training.templates import BaseSGDTemplate
 
 from clgen_bench.config.code import SOURCE, showing_errors
 from clgen_bench.config.layers import Configuration, Profile, configure
+from clgen_bench.config.networks import NETWORKS, require_consistent
 from clgen_bench.config.registry import STRATEGIES, Found
-from clgen_bench.config.settings import Settings
+from clgen_bench.config.settings import ExemplarSettings, Settings, shared_value
+from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import StrategyError, UserError, unknown
 from clgen_bench.learners import catalogue, stock
@@ -22,6 +24,7 @@ from clgen_bench.learners.contract import Drawing, Learner
 from clgen_bench.learners.inference import drawing_kind
 from clgen_bench.learners.strategy import Strategy
 from clgen_bench.runs.identity import Code
+from clgen_bench.runs.networks import network_classes, network_names
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,20 @@ class Method:
         return getattr(self.cls, "profiles", {})
 
     def configure(self, profile: Profile, given: Mapping[str, Any]) -> Configuration:
-        return configure(self.settings_type, self.profiles, profile, given)
+        """With each network under the name that its run carries."""
+        classes = {kind: given[kind] for kind in NETWORKS if isinstance(given.get(kind), type)}
+        typed = {key: value for key, value in given.items() if key not in classes}
+        settings = configure(self.settings_type, self.profiles, profile, typed).settings
+        references = {kind: shared_value(settings, kind) for kind in NETWORKS} | classes
+        names = network_names(references, self.cls)
+        renamed = {kind: name for kind, name in names.items() if name != references[kind]}
+        configuration = configure(self.settings_type, self.profiles, profile, typed | renamed)
+        require_consistent(configuration.settings)
+        return configuration
+
+    def on_networks(self, settings: Settings) -> Method:
+        """With the code of the backbone and the generator as a part of its own."""
+        return replace(self, code=self.code.with_networks(network_classes(settings)))
 
     def create(
         self,
@@ -57,6 +73,8 @@ class Method:
         plugins: Sequence[Any] = (),
         evaluator: Any = None,
     ) -> Learner:
+        if isinstance(settings, ExemplarSettings) and (settings.memory or classes) < classes:
+            raise UserError(f"memory={settings.memory} is too small: it must be at least the {classes} classes")
         with showing_errors():
             return self.build(self.cls, shape, classes, settings, seed, device, plugins, evaluator)
 
@@ -71,6 +89,12 @@ def find_strategy(reference: str | type) -> Method:
     if issubclass(cls, Strategy):
         return Method(name, cls, installed, code, cls.Settings, drawing_kind(cls), _build_ours)
     return Method(name, cls, installed, code, stock.settings_type(cls), stock.draws(cls), stock.build)
+
+
+def require_mirror(settings: Settings, definition: Definition | None) -> None:
+    if shared_value(settings, "flip") and not (definition and definition.mirror):
+        name = definition.name if definition else "this benchmark"
+        raise UserError(f"flip=true mirrors images, but {name} does not say that this keeps its classes (mirror: true)")
 
 
 def is_installed(name: str) -> bool:

@@ -109,8 +109,10 @@ def load_run(
     strategy: str | type | None = None,
     experience: int | None = None,
     *,
+    backbone: str | type | None = None,
+    generator: str | type | None = None,
     device: str = "auto",
 ) -> TrainedModel:
-    """A finished run's model after an experience, by default the last. `strategy` is needed unless it is installed."""
+    """A finished run's model after an experience, by default the last. Code that is not installed is given again."""
     with forked_rng(derive_seed("load"), torch.device("cpu")):  # building a strategy seeds the global generators
-        return TrainedModel(FinishedRun(folder, strategy, device), experience)
+        return TrainedModel(FinishedRun(folder, strategy, device, backbone, generator), experience)

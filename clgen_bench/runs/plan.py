@@ -116,10 +116,12 @@ class Plan(Task):
 def make_plan(request: Request) -> Plan:
     """Checks what is cheap first: torch and the data take seconds to load."""
     definition, profile = checked_start(request)
-    from clgen_bench.runs.methods import find_strategy
+    from clgen_bench.runs.methods import find_strategy, require_mirror
 
     method = find_strategy(request.strategy)
     configuration = method.configure(profile, request.settings)
+    method = method.on_networks(configuration.settings)
+    require_mirror(configuration.settings, definition)
     data = definition.load(request.data_dir)
     experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     if method.draws:

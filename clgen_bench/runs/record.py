@@ -82,7 +82,8 @@ def measured(costs: Sequence[Cost], record: Record) -> dict[str, Any] | None:
     if len(costs) < len(record["experiences"]):  # it began before runs measured themselves
         return None
     lists = {key: [asdict(cost)[key] for cost in costs] for key in ("steps", "updates", "images")}
-    found = departures(costs, record["budget"], ImageShape(*record["image_shape"]))
+    found = departures(costs, record["budget"], ImageShape(*record["image_shape"]), bool(record["strategy"]["draws"]))
+    lists["backbones"] = sorted({name for cost in costs for name in cost.backbones})
     return lists | {"weights": max(cost.weights for cost in costs), "departures": found}
 
 

@@ -48,8 +48,12 @@ class RunFolder:
     def checkpoint_file(self) -> Path:
         return self.path / "checkpoint.pt"
 
+    @property
+    def models(self) -> Path:
+        return self.path / "models"
+
     def model_file(self, experience: int) -> Path:
-        return self.path / "models" / f"experience-{experience}.safetensors"
+        return self.models / f"experience-{experience}.safetensors"
 
     def grid_file(self, experience: int) -> Path:
         return self.path / "samples" / f"experience-{experience}.png"
@@ -110,7 +114,7 @@ class RunFolder:
 
     def own_files(self) -> list[Path]:
         """All that a run writes here, with run.json last."""
-        own = re.compile(rf"experience-\d+\.(safetensors|png)({re.escape(PARTIAL_SUFFIX)})?")
+        own = re.compile(rf"(experience-\d+|frozen-[0-9a-f]{{16}})\.(safetensors|png)({re.escape(PARTIAL_SUFFIX)})?")
         numbered = [file for name in ("models", "samples") for file in (self.path / name).glob("*")]
         fixed = (self.checkpoint_file, self.metrics_file, self.record_file)
         spellings = [file.with_name(file.name + suffix) for file in fixed for suffix in (PARTIAL_SUFFIX, "")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clgen_bench.config.protocol import Protocol
-from clgen_bench.config.settings import Settings
+from clgen_bench.config.settings import BUDGET, Settings
 from clgen_bench.store.syntax import digest, fingerprint, parsed
 
 FORMAT = 2
@@ -28,7 +28,8 @@ def up_to_date(record: Record, folder: Path) -> Record:
     # A new setting's default does what the code did before it had that setting.
     own = released()["defaults"].get(record["config"]["strategy"], {}) if record["strategy"]["installed"] else {}
     defaults = Settings().model_dump(mode="json") | Protocol().model_dump(mode="json") | own
-    return record | {"config": _filled(record["config"], defaults)}
+    budget = _filled(record["budget"], {key: defaults[key] for key in BUDGET})
+    return record | {"config": _filled(record["config"], defaults), "budget": budget}
 
 
 def _filled(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

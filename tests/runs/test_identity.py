@@ -214,8 +214,8 @@ def test_an_edited_built_in_strategy_is_other_code_but_a_comment_is_no_edit(tiny
     code = (
         "import importlib, pathlib, clgen_bench, clgen_strategies.er as er\n"
         "file = pathlib.Path(er.__file__)\n"
-        "for old, new in (('import torch', '# a comment\\nimport torch'), ('(scores, labels))', '(scores, "
-        "labels) / 2)')):\n"
+        "for old, new in (('import torch', '# a comment\\nimport torch'), ('(scores, targets))', '(scores, "
+        "targets) / 2)')):\n"
         "    file.write_text(file.read_text().replace(old, new))\n"
         "    importlib.reload(er)\n"
         f"    clgen_bench.run({tiny!r}, 'er', profile='smoke')"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import ImageShape, apply, create_strategy, load_benchmark
-from clgen_bench.learners.stand_in import go_through_the_motions
+from clgen_bench.learners.stand_in import stand_in
 from clgen_strategies import painter
 from clgen_strategies.introgan_plus import orthogonalised
 from tests.support import coded_benchmark, same_tensors, smoke, trained, weights_of
@@ -88,7 +88,7 @@ def test_a_warm_painter_starts_from_the_one_before(warm):
 @pytest.mark.parametrize("profile", ["fast", "paper"])
 def test_ten_classes_fit_in_the_papers_memory_without_any_image(profile):
     strategy = create_strategy("introgan-plus", coded_benchmark(), profile=profile, device="cpu")
-    go_through_the_motions(strategy, [2] * 5)
+    strategy.go_through(stand_in(strategy.shape, [2] * 5, per_class=24).train_stream)
     tensors = strategy.export_state().tensors.values()
     assert 9 < sum(tensor.nbytes for tensor in tensors) / 2**20 <= 9.73
     assert torch.uint8 not in {tensor.dtype for tensor in tensors}
