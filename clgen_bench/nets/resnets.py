@@ -25,10 +25,10 @@ class ResNet18(nn.Module):
             side = (side + 1) // 2
         self.layers.extend([BasicBlock(inputs, inputs), BasicBlock(inputs, inputs)])
         for _ in range(3):
-            outputs = 2 * inputs
-            shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride=2, bias=False), nn.BatchNorm2d(outputs))
-            self.layers.extend([BasicBlock(inputs, outputs, 2, shortcut), BasicBlock(outputs, outputs)])
-            inputs = outputs
+            outputs, stride = 2 * inputs, 2 if side > 2 else 1  # batch norm cannot train on one pixel of one image
+            shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
+            self.layers.extend([BasicBlock(inputs, outputs, stride, shortcut), BasicBlock(outputs, outputs)])
+            inputs, side = outputs, (side + 1) // 2
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images).mean((2, 3))

@@ -35,6 +35,10 @@ def test_chosen_networks_fit_any_size(name, shape):
     assert not trunk.brings_weights and not generator.brings_weights
 
 
+def test_a_resnet_trains_on_a_single_small_image():
+    assert backbone("resnet18-slim")(torch.randn(1, *SMALL)).shape == (1, 160)
+
+
 def test_a_pretrained_model_gets_images_as_timm_prepares_them():
     shape = ImageShape(1, 160, 160)
     trunk = backbone("timm:resnet18.a1_in1k", shape, pretrained=True, backbone_size=160).eval()
