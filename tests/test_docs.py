@@ -24,7 +24,7 @@ def shrunk(monkeypatch, small_fid):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorial.md", "strategies.md", "avalanche.md", "own-data.md", "exchange.md", "metrics.md"]
+    "page", ["tutorial.md", "strategies.md", "avalanche.md", "own-data.md", "exchange.md", "metrics.md", "networks.md"]
 )
 def test_the_examples_run(page, cli, shrunk):
     blocks = re.findall(r"^```(python|sh)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
