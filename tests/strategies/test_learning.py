@@ -48,13 +48,14 @@ def test_classifiers_learn_and_keep_colour_images(name, size):
     ("name", "size", "settings"),
     [
         ("introgan", 32, {"width": 8, "alpha": 3}),
+        ("introgan", 64, {"width": 4, "alpha": 1, "iterations": 250, "generator_lr": 3e-3}),
         ("mergan-jtr", 32, {"width": 8, "alpha": 3}),
         ("mergan-jtr", 64, {"width": 2, "alpha": 10, "classifier_lr": 3e-3}),
     ],
 )
 def test_generators_learn_to_draw_each_class_in_colour(name, size, settings):
     benchmark = corners(size, 3)
-    strategy = learn(name, benchmark, 1, iterations=150, generator_lr=1e-2, **settings)
+    strategy = learn(name, benchmark, 1, **{"iterations": 150, "generator_lr": 1e-2} | settings)
     labels = torch.arange(2).repeat(16)
     assert accuracy(strategy, benchmark.test_images(range(2))) > 0.9
     assert (brightest_quarter(strategy.draw_bytes(labels, benchmark.shape)) == labels).float().mean() > 0.8
