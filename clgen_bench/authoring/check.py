@@ -174,5 +174,5 @@ class _Trial:
             if name := self.first_difference(resumed):
                 raise StrategyError(
                     f"resumed {moment}, it differs from an unbroken run in {name}. Keep all state in attributes "
-                    "(not in gradients or globals), and let any state_dict of yours return all of it"
+                    "(not in globals), and let any state_dict of yours return all of it"
                 )

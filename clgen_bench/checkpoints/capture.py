@@ -25,7 +25,17 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from clgen_bench.checkpoints import datasets
 from clgen_bench.checkpoints.graph import PLAIN, STREAMS, attributes, is_constant, is_function
-from clgen_bench.checkpoints.snapshot import BUFFERS, SEQUENCES, Node, Snapshot, hook_count, key_name, name_of
+from clgen_bench.checkpoints.snapshot import (
+    BUFFERS,
+    GRADIENT,
+    HOOKS,
+    SEQUENCES,
+    Node,
+    Snapshot,
+    hooks_of,
+    key_name,
+    name_of,
+)
 from clgen_bench.data.images import ImageSet
 from clgen_bench.errors import StrategyError
 from clgen_bench.nets.chosen import Backbone
@@ -38,14 +48,16 @@ _PACKED = 64
 """A list of so many numbers is stored as a tensor."""
 
 
-def capture(values: Mapping[str, Any], given: Mapping[str, object] | None = None, strict: bool = True) -> Snapshot:
+def capture(
+    values: Mapping[str, Any], given: Mapping[str, object] | None = None, strict: bool = True, gradients: bool = False
+) -> Snapshot:
     """A copy of `values` and of all that they hold. The objects in `given` are only named.
 
     Unless it is `strict`, it passes over what cannot be saved, and serves only to be counted.
     """
-    writer = _Writer(given or {}, strict)
+    writer = _Writer(given or {}, strict, gradients)
     tree = {name: writer.attribute(value, name) for name, value in values.items()}
-    return Snapshot(tree, writer.tensors, 2, writer.hooks, size=writer.size, frozen=writer.frozen)
+    return Snapshot(tree, writer.tensors, 2, writer.hooks, writer.attached, size=writer.size, frozen=writer.frozen)
 
 
 def constant_name(value: Any) -> str:
@@ -61,7 +73,9 @@ def cells_of(function: FunctionType) -> dict[str, Any]:
 
 
 class _Writer:
-    def __init__(self, given: Mapping[str, object], strict: bool) -> None:
+    def __init__(self, given: Mapping[str, object], strict: bool, gradients: bool) -> None:
+        self.gradients = gradients
+        self.attached: dict[str, dict[str, Node]] = {}
         self.given, self.strict = {id(value): name for name, value in given.items()}, strict
         self.tensors: dict[str, Tensor] = {}
         self.hooks: dict[str, int] = {}
@@ -90,13 +104,19 @@ class _Writer:
             return ["same", self.paths[id(value)][0], ""]
         if not isinstance(value, tuple):
             self.paths[id(value)] = path, value
-        if hooks := hook_count(value):
-            self.hooks[path] = hooks
         before = len(self.tensors)
-        kind, content = self._describe(value, path)
+        node = [*self._describe(value, path), name_of(type(value))]
         if isinstance(value, Backbone) and value.frozen:
             self.frozen += list(self.tensors)[before:]
-        return [kind, content, name_of(type(value))]
+        own = vars(value) if isinstance(value, Tensor) else {}
+        attached = {name: item for name, item in own.items() if not name.startswith("_")}
+        if self.gradients and isinstance(value, Tensor) and value.is_leaf and value.grad is not None:
+            attached[GRADIENT] = value.grad  # some add theirs up over several steps
+        if hooks := hooks_of(value):
+            self.hooks[path], attached[HOOKS] = len(hooks), hooks
+        if attached:
+            self.attached[path] = self._named(attached, path)
+        return node
 
     def _store(self, tensor: Tensor, path: str, size: int | None = None) -> str:
         while path in self.tensors:

@@ -10,6 +10,7 @@ from logging import Logger
 from pathlib import PurePath
 from types import MemberDescriptorType, ModuleType
 from typing import Any, TypeVar, cast
+from weakref import ReferenceType
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from avalanche.training.templates.base_sgd import PeriodicEval
 from torch import nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
+from torch.utils.hooks import RemovableHandle
 
 from clgen_bench.data.stream import Benchmark
 
@@ -35,8 +37,9 @@ class Observer(SupervisedPlugin):
 
 PLAIN = (type(None), bool, int, float, str)
 STREAMS = (Benchmark, CLExperience, CLScenario, CLStream)
-ONLOOKERS = (BaseLogger, EvaluationPlugin, Logger, Observer, PeriodicEval)
-_CONSTANT = (*ONLOOKERS, ModuleType, PurePath, type, torch.device, torch.dtype, np.dtype)
+_OUTPUT_LIBRARIES = ("matplotlib.", "mlflow.", "rich.", "torch.utils.tensorboard.", "tqdm.", "wandb.")
+_ONLOOKERS = (BaseLogger, EvaluationPlugin, Logger, Observer, PeriodicEval)
+_CONSTANT = (ReferenceType, RemovableHandle, ModuleType, PurePath, type, torch.device, torch.dtype, np.dtype)
 _CLOSED = (*STREAMS, AvalancheDataset, BaseTemplate, DataLoader, Dataset, Enum, IOBase, Optimizer, torch.Tensor)
 _MODULE_INTERNALS = {*vars(nn.Module()), "_compiled_call_impl"} - {"training"}
 _TEMPLATE_INTERNALS = {
@@ -51,7 +54,12 @@ def is_function(value: object) -> bool:
 
 def is_constant(value: object) -> bool:
     """Classes, loggers and the like, which hold nothing that was learnt."""
-    return isinstance(value, _CONSTANT)
+    return isinstance(value, _CONSTANT) or is_output(value)
+
+
+def is_output(value: object) -> bool:
+    """Loggers, progress bars and plots."""
+    return isinstance(value, _ONLOOKERS) or type(value).__module__.startswith(_OUTPUT_LIBRARIES)
 
 
 def attributes(value: object) -> dict[str, Any]:

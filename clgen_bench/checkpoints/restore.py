@@ -25,9 +25,19 @@ from torch.optim import Optimizer
 
 from clgen_bench.checkpoints import datasets
 from clgen_bench.checkpoints.capture import cells_of, constant_name
-from clgen_bench.checkpoints.graph import ONLOOKERS, attributes, find, is_constant, is_function, modules_in
+from clgen_bench.checkpoints.graph import attributes, find, is_constant, is_function, is_output, modules_in
 from clgen_bench.checkpoints.names import Names, same_name
-from clgen_bench.checkpoints.snapshot import BUFFERS, SEQUENCES, Node, Snapshot, hook_count, key_name, name_of
+from clgen_bench.checkpoints.snapshot import (
+    BUFFERS,
+    GRADIENT,
+    HOOKS,
+    SEQUENCES,
+    Node,
+    Snapshot,
+    hooks_of,
+    key_name,
+    name_of,
+)
 from clgen_bench.data.images import ImageSet
 from clgen_bench.errors import StrategyError
 
@@ -100,14 +110,23 @@ class _Reader:
             self.taken[id(live)] = live
         self.values[path] = live  # for an object that refers back to its owner
         self.values[path] = value = self._rebuild(kind, content, class_name, live, path, new)
-        if hook_count(value) < self.snapshot.hooks.get(path, 0):
-            raise Unbuildable(path, "which has a hook")
+        for name, attached in self.snapshot.attached.get(path, {}).items():
+            self._attach(value, name, attached, path)
         return value
+
+    def _attach(self, owner: Any, name: str, node: Node, path: str) -> None:
+        if name != HOOKS:
+            value = self.value(node, getattr(owner, name, None), f"{path}.{name}")
+            self._later(setattr, owner, "grad" if name == GRADIENT else name, value)
+        elif len(hooks := hooks_of(owner)) >= self.snapshot.hooks[path]:
+            self.value(node, hooks, f"{path}.{name}")  # each takes up what it had closed over
+        else:
+            raise Unbuildable(path, "which has a hook")
 
     def _fits(self, live: Any, kind: str, content: Any, class_name: str, path: str) -> bool:
         if not same_name(type(live), class_name):
             return False
-        if self.snapshot.format > 1 and hook_count(live) != self.snapshot.hooks.get(path, 0):
+        if self.snapshot.format > 1 and len(hooks_of(live)) != self.snapshot.hooks.get(path, 0):
             return False
         parts = (name for name, part in attributes(live).items() if isinstance(part, Tensor | nn.Module))
         return kind != "object" or all(name in content for name in parts)
@@ -193,7 +212,7 @@ class _Reader:
         return live
 
     def _constant(self, name: str, class_name: str, live: Any, path: str) -> Any:
-        if not name and isinstance(live, ONLOOKERS):  # whoever watches this run
+        if not name and is_output(live):  # whoever watches this run
             return live
         if class_name == "torch:device":  # the run may have moved to another
             return live if isinstance(live, torch.device) else self.device

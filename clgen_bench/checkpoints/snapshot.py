@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from clgen_bench.checkpoints.graph import attributes, find
+from clgen_bench.checkpoints.graph import Observer, attributes, find
 from clgen_bench.errors import StrategyError
 
 Node = Any
@@ -17,6 +17,7 @@ Node = Any
 
 BUFFERS = "(buffers)"
 """Lists the attributes of a module that are buffers, and whether each is in its `state_dict`."""
+HOOKS, GRADIENT = "(hooks)", "(gradient)"
 SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (torch.Size, list, tuple, set, frozenset)}
 _HOOKS = (
     *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"),
@@ -33,6 +34,8 @@ class Snapshot:
     """Format 1 names no function and no class's module, so only the strategy itself can rebuild its objects."""
     hooks: dict[str, int] = field(default_factory=dict)
     """How many hooks are registered on the tensor, module or optimiser at a path."""
+    attached: dict[str, dict[str, Node]] = field(default_factory=dict)
+    """What hangs on the object at a path without being its content: hooks, and a tensor's attributes and gradient."""
     architecture: dict[str, str] = field(default_factory=dict)
     size: int = 0
     """The bytes of data that it holds."""
@@ -45,9 +48,8 @@ def name_of(value: Any) -> str:
     name = f"{getattr(value, '__module__', '')}:{getattr(value, '__qualname__', type(value).__name__)}"
     if isinstance(value, FunctionType) and value.__name__ == "<lambda>":
         constants = [each for each in value.__code__.co_consts if isinstance(each, int | float | str)]
-        name += hashlib.sha256(repr((value.__code__.co_code, value.__code__.co_names, constants)).encode()).hexdigest()[
-            :6
-        ]
+        code = repr((value.__code__.co_code, value.__code__.co_names, constants))
+        name += hashlib.sha256(code.encode()).hexdigest()[:6]
     return name
 
 
@@ -56,9 +58,12 @@ def key_name(key: object, index: int) -> object:
     return key if isinstance(key, str | int) else f"({index})"
 
 
-def hook_count(value: object) -> int:
-    hooked = isinstance(value, Tensor | nn.Module | torch.optim.Optimizer)
-    return sum(len(getattr(value, name, None) or ()) for name in _HOOKS) if hooked else 0
+def hooks_of(value: object) -> list[Any]:
+    """But for the suite's own."""
+    if not isinstance(value, Tensor | nn.Module | torch.optim.Optimizer):
+        return []
+    hooks = (hook for name in _HOOKS for hook in (getattr(value, name, None) or {}).values())
+    return [hook for hook in hooks if not isinstance(getattr(hook, "__self__", None), Observer)]
 
 
 def architecture_of(values: Mapping[str, Any]) -> dict[str, str]:

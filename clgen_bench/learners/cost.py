@@ -14,6 +14,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from clgen_bench.checkpoints.graph import Observer
 from clgen_bench.config.networks import PAPER
 from clgen_bench.data.images import ImageShape
 from clgen_bench.nets.chosen import Backbone, ChosenGenerator
@@ -76,10 +77,11 @@ class _FlopCounter(TorchDispatchMode):
         return result
 
 
-class Meter:
+class Meter(Observer):
     """Counts every optimiser's steps, wherever they are taken. Nothing is read from the device."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.restart(Cost())
 
     def restart(self, so_far: Cost) -> None:
@@ -103,9 +105,7 @@ class Meter:
     def counting_gradients(self, model: nn.Module) -> Iterator[None]:
         """This sees updates that are written by hand, and many batches that are added up for one."""
         weight = next((weight for weight in model.parameters() if weight.requires_grad), None)
-        with (torch.zeros((), requires_grad=True) if weight is None else weight).register_post_accumulate_grad_hook(
-            self._see_gradient
-        ):
+        with nullcontext() if weight is None else weight.register_hook(self._see_gradient):
             yield
 
     @contextmanager
@@ -141,7 +141,7 @@ class Meter:
         for group in optimizer.param_groups:
             self._weights.update(map(id, group["params"]))
 
-    def _see_gradient(self, weight: torch.Tensor) -> None:
+    def _see_gradient(self, gradient: torch.Tensor) -> None:
         self._gradients += 1
 
 

@@ -45,7 +45,7 @@ def load_carried(strategy: StepTemplate, snapshot: Snapshot, sizes: Sequence[int
 
 
 def midway_state(strategy: StepTemplate, steps_over: bool) -> Midway:
-    snapshot = capture(_current(strategy), _given(strategy))
+    snapshot = capture(_current(strategy), _given(strategy), gradients=True)
     return Midway(snapshot, random_state(strategy.device), strategy.batches_taken, strategy._stop_training, steps_over)
 
 

@@ -47,11 +47,17 @@ def settings_type(cls: type) -> type[Settings]:
     fields: dict[str, Any] = {}
     for name, (parameter, hint) in _parameters(cls).items():
         default = parameter.default
+        if name in Settings.model_fields and default is not parameter.empty:
+            raise StrategyError(f"{cls.__name__}'s argument {name} has the name of a shared setting; give it another")
         if name in _SUPPLIED or name in Settings.model_fields:
             continue
         if default is parameter.empty or isinstance(default, int | float | str | list | tuple | None):
             default = ... if default is parameter.empty else default
-            fields[name] = _annotation(hint, default), Field(default, description=f"An argument of {cls.__name__}.")
+            count: dict[str, Any] = {"ge": 0} if hint is int and isinstance(default, int) and default >= 0 else {}
+            fields[name] = (
+                _annotation(hint, default),
+                Field(default, **count, description=f"An argument of {cls.__name__}."),
+            )
     return create_model("Settings", __base__=Settings, **fields)
 
 

@@ -1,5 +1,6 @@
 """A run from what other code wrote after each experience, and the same files from one of our runs."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
@@ -45,6 +46,8 @@ def export_run(
     """The scores and the images that the run's own measurements were made on."""
     data, samples = run.benchmark(benchmark, data_dir), fid_settings(run, settings).samples
     with new_folder(out) as root:
+        about = {"split": run.protocol.split, "experiences": run.record["experiences"]}
+        write(root / "benchmark.json", json.dumps(about, indent=2).encode())
         for experience in range(1, len(data.seen) + 1):
             show((experience - 1) / len(data.seen), f"experience {experience}")
             learner, folder = run.learner_after(experience), root / f"experience-{experience}"
@@ -66,6 +69,7 @@ def import_run(
     """`request.strategy` is the name of its row."""
     task = _task(request)
     folder, benchmark = RunFolder(out or task.default_folder()), Benchmark(task.used, task.experiences)
+    _require_same_task(source / "benchmark.json", task)
     outputs = _Outputs(source, benchmark, task.protocol.fid.samples)
     if outputs.has_samples and task.protocol.fid.extractor == "none" and not outputs.has_scores:
         raise UserError(f"{source} has only images, so it needs an extractor, as in --fid resnet18")
@@ -111,6 +115,20 @@ def _task(request: Request) -> Task:
     data = definition.load(request.data_dir)
     experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     return Task(request, str(request.strategy), definition, configuration, data, experiences)
+
+
+def _require_same_task(file: Path, task: Task) -> None:
+    """Scores for another order or split have the right shape, and would be measured against the wrong labels."""
+    try:
+        about = json.loads(file.read_bytes()) if file.exists() else {}
+        made_for = [about.get("split", task.protocol.split), about.get("experiences", task.experiences)]
+    except (ValueError, AttributeError) as error:
+        raise UserError(f"{file} is damaged ({error})") from None
+    if made_for != [task.protocol.split, task.experiences]:
+        raise UserError(
+            f"{file} says that the outputs are for the {made_for[0]} split and the experiences {made_for[1]}; "
+            "give import the --order and --set that they were made with"
+        )
 
 
 def _record(task: Task, scorer: Scorer) -> dict[str, Any]:

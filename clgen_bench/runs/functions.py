@@ -94,6 +94,16 @@ def names_used(code: CodeType) -> dict[str, set[str | None]]:
     return dict(sorted(uses.items()))
 
 
+def attributes_used(code: CodeType) -> set[str]:
+    """With the names of globals."""
+    return {name for inner in _nested(code) for name in inner.co_names}
+
+
+def strings_used(code: CodeType) -> list[str]:
+    loaded = (step.argval for inner in _nested(code) for step in _steps(inner) if step.opname == "LOAD_CONST")
+    return [value for value in loaded if isinstance(value, str)]
+
+
 def imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...], int]]:
     """The arguments of each import statement inside a function: the module, the names and the level."""
     for steps in map(_steps, _nested(code)):

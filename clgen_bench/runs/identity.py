@@ -8,13 +8,14 @@ import dataclasses
 import enum
 import hashlib
 import inspect
+import os
 import pickle
 import sys
 from argparse import Namespace
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, singledispatchmethod
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from io import IOBase
@@ -27,18 +28,26 @@ import torch
 from pydantic import BaseModel
 
 from clgen_bench.checkpoints.capture import is_its_attributes
-from clgen_bench.checkpoints.graph import ONLOOKERS, attributes
+from clgen_bench.checkpoints.graph import attributes, is_output
 from clgen_bench.config.code import importing_afresh, is_own
 from clgen_bench.config.settings import Settings
 from clgen_bench.errors import StrategyError
-from clgen_bench.runs.functions import Part, bytecode_digest, definition, imports, names_used, source_of
+from clgen_bench.runs.functions import (
+    Part,
+    attributes_used,
+    bytecode_digest,
+    definition,
+    imports,
+    names_used,
+    source_of,
+)
+from clgen_bench.runs.inputs import inputs
 from clgen_bench.store.migration import released
 from clgen_bench.store.syntax import digest, fingerprint, parsed
 
 BUILT_IN = "clgen_strategies"
 _WRITES = {"append", "appendleft", "extend", "add", "write", "writelines"}
 """A variable that is used in no other way is a log, and no result depends on it."""
-_OUTPUTS = ("rich", "tqdm", "wandb", "torch.utils.tensorboard", "matplotlib", "_thread", "threading", "mlflow")
 _RUNS_TEXT = {"exec", "eval", "__import__", "globals", "import_module", "run_path", "spec_from_file_location"}
 _GENERATED = {
     "__init__",
@@ -218,11 +227,17 @@ class _Walk:
             if name in scope and name != "__class__" and not name.startswith("__") and not taken <= _WRITES:
                 kind = "closure variable" if scope is closure else "global"
                 self._add_variable(name, f"the {kind} {name}", scope[name], taken)
+        if "__subclasses__" in attributes_used(code):
+            self.unknown = f"{title} finds its code with __subclasses__"
+        for name, text in inputs(function):
+            self._add_value(name, name, text)
         for arguments in imports(code):
             self._import(function.__globals__, *arguments)
 
     def _add_variable(self, name: str, place: str, value: Any, taken: set[str | None]) -> None:
         """Of a module or of a script's arguments, only the names that the code takes."""
+        if value is os.environ:  # `inputs` has the variables that it reads
+            return
         if isinstance(value, ModuleType) and not self._follow(None, value.__name__, vars(value)):
             return
         if isinstance(value, ModuleType | Namespace | SimpleNamespace) and None not in taken:
@@ -283,7 +298,7 @@ class _Walk:
 
     def _holder(self, value: Any) -> str:
         kind = type(value)
-        if isinstance(value, (*ONLOOKERS, IOBase, torch.device)) or kind.__module__.startswith(_OUTPUTS):
+        if is_output(value) or isinstance(value, IOBase | torch.device) or kind.__module__ in ("_thread", "threading"):
             return f"<{kind.__name__}>"
         name = "" if kind.__module__ == "builtins" else self._describe(kind)
         if isinstance(value, Mapping):
@@ -329,6 +344,10 @@ def _wrapped(value: Any) -> list[Any]:
         return [value.func]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
+    if isinstance(value, singledispatchmethod):
+        return _wrapped(value.dispatcher)
+    if isinstance(value, FunctionType) and isinstance(getattr(value, "registry", None), Mapping):  # singledispatch
+        return [vars(value)["__wrapped__"], dict(vars(value)["registry"])]
     wrapper = isinstance(value, staticmethod | classmethod) or "__wrapped__" in getattr(value, "__dict__", {})
     return [value.__wrapped__] if wrapper else []
 

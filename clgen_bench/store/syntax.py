@@ -1,4 +1,4 @@
-"""Python text without its comments, docstrings and layout."""
+"""Python text without its comments, docstrings, layout and functions' annotations."""
 
 import ast
 import hashlib
@@ -10,6 +10,10 @@ def parsed(source: str) -> ast.Module:
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [statement for statement in body if not _does_nothing(statement)] or [ast.Pass()]
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
     return tree
 
 

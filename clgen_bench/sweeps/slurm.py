@@ -98,10 +98,10 @@ def _in_queue(jobs: list[Any]) -> set[str] | None:
 
 
 def _failure(cell: Cell, job: Any) -> str | None:
-    with suppress(UserError):
-        if cell.folder.read_record()["status"] == "finished":
-            return None
     if job.paths.result_pickle.exists():
         with suppress(submitit.core.utils.UncompletedJobError):
             return job.result()
+    with suppress(UserError):
+        if cell.folder.read_record()["status"] == "finished":
+            return None
     return f"job {job.job_id} was cancelled or failed; see {job.paths.stderr}"

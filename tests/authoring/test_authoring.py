@@ -59,7 +59,10 @@ def test_a_name_is_never_a_path_or_code(cli):
         ),
         (STEPS + "Mine.last = images; super().step(images, labels)", "the class attribute Mine.last"),
         (
-            STEPS + "super().step(images * (1 + (self.model.head.rows.weight.grad is None) * self.iteration), labels)",
+            BUILDS
+            + "self.tally = type('Tally', (), dict(n=0, state_dict=lambda _: {}, load_state_dict=lambda *_: 0))()\n"
+            + STEPS
+            + "self.tally.n += 1; super().step(images / self.tally.n, labels)",
             "differs from an unbroken run",
         ),
         (STEPS + "undefined", 'mine.py", line 9, in step'),

@@ -42,6 +42,14 @@ class ByHand(Finetune):
                 weight.data -= 1e-3 * weight.grad
 
 
+class ByGrad(Finetune):
+    def step(self, images, labels):
+        for _ in range(10):
+            weights = list(self.model.parameters())
+            gradients = torch.autograd.grad(F.cross_entropy(self.model(images), labels), weights)
+            torch._foreach_sub_([weight.data for weight in weights], gradients, alpha=1e-3)
+
+
 class Afterwards(Finetune):
     def end(self):
         optimizer = torch.optim.SGD(self.model.parameters(), 1e-3)
@@ -74,6 +82,7 @@ class ResNet(Finetune):
         (InnerLoop, "made 10 updates a step"),
         (Twice, "made 2 updates a step"),
         (ByHand, "made 10 updates a step"),
+        (ByGrad, "made 10 updates a step"),
         (Afterwards, "made 10 updates a step"),
         (LargeBatch, "took 160 training images a step"),
         (Wider, "had networks of width 8"),

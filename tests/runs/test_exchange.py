@@ -91,6 +91,7 @@ def test_an_exported_run_imports_to_the_same_final_scores(tiny, cli, small_fid, 
     same = ["final_acc", "avg_acc", "forgetting", *(["final_fid", "ta_fid"] if strategy != "er" else [])]
     assert [summary[name] for name in same] == pytest.approx([ours.summary[name] for name in same], rel=1e-6)
     assert [summary[name] for name in ("ta_acc", "state_bytes", "train_seconds")] == [None] * 3
+    assert "give import the --order" in cli(*arguments, "--order", 1).err
     assert "holds a run already" in cli(*arguments, "--out", "runs/theirs").err
     table = cli("report", "runs").out
     assert (table.count("3 x 2 classes"), "mported" in table) == (1, True)

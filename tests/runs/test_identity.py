@@ -255,3 +255,31 @@ def test_a_class_level_buffer_that_fills_at_an_experiences_end_fails_the_run(tin
 
     with pytest.raises(RunFailed, match=r"Hoarding\.buffer"):
         run(tiny, Hoarding, profile="smoke")
+
+
+@pytest.mark.parametrize(
+    "read", ["json.load(open('w.json'))", "json.loads((HERE / 'w.json').read_text())", "numpy.loadtxt(FILE)"]
+)
+def test_a_file_or_variable_that_the_code_names_and_reads_counts_but_one_that_it_writes_does_not(read, monkeypatch):
+    top = "import json, numpy, os, pathlib\nHERE, FILE = pathlib.Path(__file__).parent, 'w.json'"
+
+    def digests(inside, change):
+        Path("mine.py").write_text(MINE.format(top=top, inside=inside, call=""))
+        found = set()
+        for value in ("0.1", "0.25"):
+            change(value)
+            found.add(find_strategy("mine.py:Mine").code.digest)
+        return found
+
+    assert len(digests(read, Path("w.json").write_text)) == 2
+    assert len(digests("json.dump(1, open('w.json', 'w'))", Path("w.json").write_text)) == 1
+    assert len(digests("os.environ.get('WEIGHT')", lambda value: monkeypatch.setenv("WEIGHT", value))) == 2
+
+
+def test_functions_that_are_registered_count_and_annotations_do_not():
+    top = "import functools\n@functools.singledispatch\ndef f(x{}): return x\n@f.register\ndef _(x: int): return {}"
+    found = []
+    for annotation, body in (("", 1), (": object", 1), ("", 2)):
+        Path("mine.py").write_text(MINE.format(top=top.format(annotation, body), inside="", call="f"))
+        found.append(find_strategy("mine.py:Mine").code.digest)
+    assert found[0] == found[1] != found[2]

@@ -9,11 +9,14 @@ from pathlib import Path
 import pytest
 import torch
 from avalanche.logging import BaseLogger
+from torch.nn import functional as F
+from tqdm import tqdm
 
 from clgen_bench import run
 from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.runs.storage import Checkpoint
 from clgen_bench.store.folder import RunFolder
+from clgen_strategies.finetune import Finetune
 from tests.runs.processes import USER_STRATEGY, flags, start
 from tests.support import Trap, assert_same_run, wait_until
 
@@ -167,3 +170,34 @@ def test_a_nan_fails_the_run_keeps_the_checkpoint_and_gives_no_score(tiny, cli):
     assert (record["status"], record["summary"]) == ("failed", None)
     assert Checkpoint.load(Path("run/checkpoint.pt")).experiences_done == 1
     assert "it failed" in cli("report", "run").err
+
+
+class Idioms(Finetune):
+    """Keeps state where no attribute shows it: in a gradient's hook, on a weight, and in the gradients."""
+
+    def begin(self):
+        self.bar = tqdm(disable=True)
+        self.handle = self.model.register_forward_hook(lambda module, inputs, scores: scores * 2)
+
+    def step(self, images, labels):
+        weight = self.model.trunk.layers[2].weight
+        drift = (weight - getattr(weight, "old", 0)).square().sum()
+        (F.cross_entropy(self.model(images), labels) + drift).backward()
+        if self.iteration % 3 == 0:
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+    def end(self):
+        self.handle.remove()
+        weight = self.model.trunk.layers[2].weight
+        weight.old, mask = weight.detach().clone(), weight.abs() < weight.abs().median()
+        weight.register_hook(lambda gradient: gradient * mask)
+
+
+def test_hooks_gradients_and_a_weights_attributes_are_state(tiny):
+    interrupted(tiny, Idioms, "after_training_iteration", 25)
+    broken, _ = (run(tiny, Idioms, profile="smoke", settings=SETTINGS, out=out) for out in ("broken", "whole"))
+    assert_same_run("whole", "broken")
+    weights = 8 * 4 * 5 * 5
+    plain = run(tiny, "finetune", profile="smoke").summary["state_bytes"]
+    assert broken.summary["state_bytes"] - plain == 4 * weights + 3 * weights
