@@ -12,7 +12,6 @@ from clgen_bench.data.bare import is_data
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 from clgen_bench.data.source import Text
 from clgen_bench.errors import UserError
-from clgen_bench.learners.catalogue import PREFIX
 from clgen_bench.runs.plan import RUNS, Request
 
 T = TypeVar("T")
@@ -142,12 +141,16 @@ def _anchored(values: dict[str, Any], base: Path) -> dict[str, Any]:
         is_path = str(name).lower().endswith((".yaml", ".yml")) or is_data(Path(absolute(name)))
         return absolute(name) if name and is_path and name not in benchmark_files() else name
 
-    def strategy(name: Any) -> Any:
-        if isinstance(name, dict):
-            return name | {"name": strategy(name["name"])} if "name" in name else name
-        file, colon, cls = str(name).rpartition(":")
-        return f"{absolute(file)}:{cls}" if colon and not name.startswith(PREFIX) else name
+    def code(value: Any) -> Any:
+        """Each `file.py:Name` of a strategy, a network or a metric, however deeply it lies."""
+        if isinstance(value, dict):
+            return {key: code(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(code, value))
+        file, _, cls = str(value).rpartition(":")
+        return f"{absolute(file)}:{cls}" if file.endswith(".py") else value
 
     paths = {key: absolute(values[key]) for key in ("out", "data_dir") if values.get(key)}
-    lists = {"benchmark": benchmark, "strategy": strategy}
+    lists = {"benchmark": benchmark, "strategy": code}
+    paths |= {key: code(values[key]) for key in ("set", "vary") if key in values}
     return values | paths | {key: list(map(fix, _as_list(values[key]))) for key, fix in lists.items() if key in values}

@@ -181,3 +181,17 @@ def test_only_the_best_validation_setting_meets_the_test_images(tiny, cli):
         ["er", "test", 3],
         ["finetune", "test", 1],
     ]
+
+
+def test_files_of_code_are_found_beside_the_sweep_file(tiny, tmp_path):
+    Path("sub").mkdir()
+    Path("sub/sweep.yaml").write_text(
+        f"benchmark: {tiny}\nstrategy: [{{name: 'avalanche:Naive', vary: {{backbone: [nets.py:A, 'timm:b']}}}}]\n"
+        "set: {extra_metrics: [mine.py:Metric]}"
+    )
+    first, second = read_sweep(Path("sub/sweep.yaml"), {}, {}, []).requests()
+    assert first.settings == {
+        "extra_metrics": [f"{tmp_path}/sub/mine.py:Metric"],
+        "backbone": f"{tmp_path}/sub/nets.py:A",
+    }
+    assert (second.strategy, second.settings["backbone"]) == ("avalanche:Naive", "timm:b")
