@@ -43,7 +43,7 @@ class RunProgress:
         if accuracy := next((row for row in reversed(self.evaluator.rows) if row.metric == "accuracy"), None):
             parts.append(f"acc {accuracy.value:.1f}")
         for name, value in self.evaluator.last_metric_results.items():
-            if name.startswith("summary/final_fid"):
+            if name.startswith("summary/final_fid["):
                 parts.append(f"FID{name.removeprefix('summary/final_fid')} {value:.1f}")
         self._show((experiences_done + share_of_next) / experiences, ", ".join(parts))
 

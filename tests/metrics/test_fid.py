@@ -9,7 +9,7 @@ import torch_fidelity
 
 from clgen_bench import FidSettings, UserError
 from clgen_bench.metrics.extractors import Extractor
-from clgen_bench.metrics.fid import companions, fid
+from clgen_bench.metrics.fid import companions, fid, floor
 from tests.metrics.inception import Images, randomised, write_untrained_inception
 from tests.support import Trap
 
@@ -68,7 +68,7 @@ def test_precision_and_recall_are_not_swapped_and_small_classes_have_a_kid():
     collapsed, faithful = companions(torch.randn(100, 4) / 20, real), companions(torch.randn(100, 4), real)
     assert collapsed["precision"] > 0.9 > 0.1 > collapsed["recall"]
     assert collapsed["kid"] > faithful["kid"]
-    assert 0 < faithful["fid_floor"] < 0.5
+    assert 0 < floor(real, 100) < 0.5
 
 
 def test_the_cache_goes_by_content_weights_and_precision(extractor, small_fid, tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ BENCHMARKS = {
     "strategies": everything.strategies,
     "commands": everything.commands,
     "classes": steps.against_classes,
+    "logging": steps.logging,
     "plus": steps.plus_against_introgan,
     "sweep": commands.sweep,
     "report": commands.report,

@@ -9,7 +9,7 @@ from avalanche.core import SupervisedPlugin
 
 from clgen_bench import Benchmark, create_strategy, load_benchmark
 from clgen_bench.data.dataset import Dataset, Split
-from clgen_bench.learners.optimisation import has_bfloat16
+from clgen_bench.learners.optimisation import LoggedValues, has_bfloat16
 from clgen_bench.learners.stand_in import stand_in
 from tests.strategies.naive import NAIVE
 from tools.perf.timing import seconds
@@ -76,3 +76,12 @@ def plus_against_introgan():
             step_seconds(name, benchmark, profile, precision=precision) for name in ("introgan-plus", "introgan")
         )
         yield f"{profile}, {precision}: {plus * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plus / plain:.2f} of it"
+
+
+def logging():
+    """Timed by itself, since it is far below the noise of a step."""
+    logged, loss = LoggedValues(), torch.ones(1)
+    each = seconds(lambda: [logged.add("loss", loss) for _ in range(10_000)]) / 10_000
+    for name, losses in (("finetune", 1), ("introgan", 2)):
+        step = step_seconds(name, load_benchmark("fmnist-2cls"))
+        yield f"{name}: {losses * each * 1e6:.0f} us of a step of {step * 1e3:.1f} ms, {losses * each / step:.2%}"
