@@ -10,7 +10,8 @@ from importlib import import_module
 from pathlib import Path
 
 from clgen_bench.config.registry import STRATEGIES
-from clgen_bench.runs.identity import BUILT_IN, built_in_digest
+from clgen_bench.runs.identity import built_in_digest
+from clgen_bench.runs.written import BUILT_IN
 
 FILE = Path(__file__).parent.parent / "strategies/released.json"
 

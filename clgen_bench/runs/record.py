@@ -25,9 +25,10 @@ from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.cost import Cost, departures
 from clgen_bench.metrics.scorer import Scorer
 from clgen_bench.runs.extra_metrics import extra_metrics, is_scored
-from clgen_bench.runs.identity import BUILT_IN, file_text
+from clgen_bench.runs.identity import file_text
 from clgen_bench.runs.methods import Method
 from clgen_bench.runs.plan import Plan, Task
+from clgen_bench.runs.written import BUILT_IN
 from clgen_bench.store.folder import DamagedRecord, RunFolder
 from clgen_bench.store.migration import FORMAT, Record
 from clgen_bench.store.syntax import fingerprint, parsed
