@@ -17,6 +17,7 @@ FULL_RANGES: dict[str, Range] = {"uint8": (0, 255), "uint16": (0, 65535)}
 FAINT = 32
 """Bytes that differ by less than this show next to nothing."""
 _FILLED = 0.75
+_SAMPLE = 10_000
 
 
 class Stated(NamedTuple):
@@ -34,6 +35,9 @@ class Span(NamedTuple):
     low: float
     high: float
     whole: bool = True
+    bright: float = math.inf
+    """What the brightest hundredth of the pixels reach, which a few stray ones do not move."""
+    parts: int = 1
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Span":
@@ -41,15 +45,21 @@ class Span(NamedTuple):
         if not (math.isfinite(low) and math.isfinite(high)):
             raise ValueError("some pixels are NaN or infinite")
         whole = pixels.dtype.kind != "f" or not any((pixels[rows] % 1).any() for rows in chunks(pixels))
-        return cls(pixels.dtype.name, low, high, whole)
+        sample = pixels.flat[np.random.default_rng(0).integers(pixels.size, size=min(pixels.size, _SAMPLE))]
+        return cls(pixels.dtype.name, low, high, whole, float(np.percentile(sample.astype(float), 99)))
+
+    def with_other(self, other: "Span") -> "Span":
+        parts = self.parts + other.parts
+        bright = (self.bright * self.parts + other.bright * other.parts) / parts
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Span(self.dtype, low, high, self.whole and other.whole, bright, parts)
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
     """One span for each type of pixel."""
     totals: dict[str, Span] = {}
     for span in spans:
-        _, low, high, whole = totals.get(span.dtype, span)
-        totals[span.dtype] = Span(span.dtype, min(low, span.low), max(high, span.high), whole and span.whole)
+        totals[span.dtype] = totals[span.dtype].with_other(span) if span.dtype in totals else span
     return list(totals.values())
 
 
@@ -68,6 +78,11 @@ def _range(spans: list[Span], stated: Range | None, origin: object) -> Range:
         return stated
     evident = set(map(_evident_range, spans))
     if len(evident) == 1 and (only := evident.pop()):
+        if only[1] > 255 and (bright := max(span.bright for span in spans)) < only[1] * FAINT / 256:
+            raise UserError(
+                f"{described}, but all except a few are below {bright:.0f}, so the images would be nearly black; "
+                f"clip the stray pixels, or set pixel_range: {list(only)} under dataset if they are meant to be dark"
+            )
         return only
     if stated:
         raise UserError(
@@ -79,7 +94,7 @@ def _range(spans: list[Span], stated: Range | None, origin: object) -> Range:
 
 def _evident_range(span: Span) -> Range | None:
     """A usual range that the pixels fill well enough to rule out the others."""
-    dtype, low, high, whole = span
+    dtype, low, high, whole, *_ = span
     if (dtype == "uint8" and high >= FAINT) or (dtype == "uint16" and high >= 2**15):
         return FULL_RANGES[dtype]
     if -1 <= low <= -_FILLED and _FILLED <= high <= 1:

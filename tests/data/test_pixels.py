@@ -121,3 +121,11 @@ def test_another_pixel_range_is_not_answered_from_the_cache():
 def test_16_bit_images_keep_the_checksum_that_stored_runs_have(source, checksum):
     splits = (np.arange(BYTES.size) * 287 % 65536).astype(np.uint16).reshape(BYTES.shape)
     assert source(splits).checksum[:16] == checksum
+
+
+def test_a_hot_pixel_does_not_blacken_twelve_bit_images(read):
+    splits = BYTES.astype(np.uint16) * 16
+    splits[:, :, 3, 3] = 65535
+    with pytest.raises(UserError, match="nearly black; clip the stray pixels"):
+        read(splits)
+    assert np.median(read(splits, pixel_range=[0, 65535])) < 16
