@@ -172,7 +172,10 @@ def departures(costs: Sequence[Cost], budget: Mapping[str, Any], shape: ImageSha
         found.append(f"had networks of width {' and '.join(map(str, widths))}")
     allowed = _OWN_LAYERS * _shared_weights(shape, budget["width"])
     if any(cost.own_weights > allowed or cost.classifier_trunks not in (1, 2) for cost in costs):
-        found.append(f"had networks of its own, with {max(cost.weights for cost in costs):,} weights in all")
+        weights = max(cost.weights for cost in costs)
+        found.append(
+            f"had networks of its own, with {weights:,} weights in all" if weights else "had no shared network"
+        )
     found += _other_networks("backbone", budget, {name for cost in costs for name in cost.backbones})
     if draws:
         found += _other_networks("generator", budget, {name for cost in costs for name in cost.generators})

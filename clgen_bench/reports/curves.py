@@ -34,7 +34,7 @@ def curve_figures(view: View, styles: Styles) -> Iterator[Picture]:
         canvas = _by_task(view, None, lambda run: run.rows["accuracy"], styles, _ACCURACY)
         yield canvas.picture("accuracy", caption + _BANDS)
         caption = "Accuracy on all classes seen, at the end of each experience."
-        yield _against_classes(final, styles, seen, _ACCURACY).picture("classes-seen", caption + _BANDS)
+        yield _against_classes(view, final, styles, seen, _ACCURACY).picture("classes-seen", caption + _BANDS)
     for variant in dict.fromkeys(variant for entry in view.drawn for variant in entry.with_fid):
         name = f"FID[{view.comparison.fid_name(variant)}]"
         caption = f"{name} of each task at the end of each experience; lower is better."
@@ -44,7 +44,7 @@ def curve_figures(view: View, styles: Styles) -> Iterator[Picture]:
         if column.curve and (curves := _curves(view, column.variant, partial(_means_at_ends, column, seen))):
             name = "-".join(filter(None, (column.curve, column.variant_of_rows)))
             caption = f"{column.title} at the end of each experience."
-            yield _against_classes(curves, styles, seen, column.title).picture(name, caption + _BANDS)
+            yield _against_classes(view, curves, styles, seen, column.title).picture(name, caption + _BANDS)
     yield from _against_cost(view, styles)
     yield from _training(view, styles)
 
@@ -77,9 +77,10 @@ def _ceiling(quantity: str) -> float:
     return 100 if quantity.endswith("(%)") else math.inf
 
 
-def _legend(panels: Iterable[Curves], styles: Styles) -> dict[str, Style]:
+def _legend(view: View, panels: Iterable[Curves], styles: Styles) -> dict[str, Style]:
     drawn = {entry for curves in panels for entry in curves}
-    return {entry.title: style for entry, style in styles.items() if entry in drawn}
+    copiers = {entry for entry in drawn if any(caution.never_bold for caution in view.cautions[entry])}
+    return {entry.title + " (copies)" * (entry in copiers): style for entry, style in styles.items() if entry in drawn}
 
 
 def _panels(
@@ -103,7 +104,9 @@ def _by_task(
     tasks = sorted(set(np.linspace(1, len(seen), min(len(seen), _MOST_TASKS)).round().astype(int).tolist()))
     titles = {task: f"task {task}: {seen[task - 1]} classes" for task in tasks}
     panels = _panels(view, variant, rows_of, lambda row: titles.get(row.task))
-    canvas = Canvas(COLUMN, len(tasks), 1, 0.62, (0.5, 0.03, 0.08, 0.15), _legend(panels.values(), styles), foot=0.32)
+    canvas = Canvas(
+        COLUMN, len(tasks), 1, 0.62, (0.5, 0.03, 0.08, 0.15), _legend(view, panels.values(), styles), foot=0.32
+    )
     for axes, task in zip(canvas.axes, tasks, strict=True):
         draw_curves(axes, panels[titles[task]], styles, _ceiling(quantity))
         axes.text(0, 1.05, titles[task], transform=axes.transAxes)
@@ -115,8 +118,8 @@ def _by_task(
     return canvas
 
 
-def _against_classes(curves: Curves, styles: Styles, seen: list[int], quantity: str) -> Canvas:
-    canvas = Canvas(COLUMN, 1, 1, 1.8, _MARGINS, _legend([curves], styles))
+def _against_classes(view: View, curves: Curves, styles: Styles, seen: list[int], quantity: str) -> Canvas:
+    canvas = Canvas(COLUMN, 1, 1, 1.8, _MARGINS, _legend(view, [curves], styles))
     draw_curves(canvas.axes[0], curves, styles, _ceiling(quantity))
     canvas.axes[0].set(xlabel="classes seen", ylabel=quantity, xticks=seen[:: -math.ceil(len(seen) / _MOST_TASKS)])
     return canvas
@@ -131,7 +134,7 @@ def _against_cost(view: View, styles: Styles) -> Iterator[Picture]:
     if not panels:
         return
     dots: Styles = {entry: style | {"linestyle": "", "markersize": 4} for entry, style in styles.items()}
-    canvas = Canvas(COLUMN, len(panels), 1, 1.3, _MARGINS, _legend(panels.values(), dots))
+    canvas = Canvas(COLUMN, len(panels), 1, 1.3, _MARGINS, _legend(view, panels.values(), dots))
     for axes, (cost, points) in zip(canvas.axes, panels.items(), strict=True):
         for entry, point in points.items():
             axes.errorbar(*point, elinewidth=0.6, **dots[entry])
@@ -151,7 +154,7 @@ def _cost_points(view: View, cost: Column, score: Column) -> Curves:
 def _training(view: View, styles: Styles) -> Iterator[Picture]:
     if panels := _panels(view, None, lambda run: run.rows["logged"], lambda row: row.variant):
         width, columns = (COLUMN, 1) if len(panels) < 4 else (PAGE, 3)
-        canvas = Canvas(width, len(panels), columns, 0.9, _MARGINS, _legend(panels.values(), styles))
+        canvas = Canvas(width, len(panels), columns, 0.9, _MARGINS, _legend(view, panels.values(), styles))
         for axes, (name, curves) in zip(canvas.axes, panels.items(), strict=True):
             draw_curves(axes, curves, styles)
             axes.text(0, 1.04, name, transform=axes.transAxes)

@@ -1,11 +1,14 @@
 """The notes that apply to a whole table."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 from clgen_bench.reports.cautions import cautions_for, span
 from clgen_bench.reports.columns import Column
 from clgen_bench.reports.comparison import REFERENCE_TAG, Entry
+from clgen_bench.reports.estimates import Estimate
+from clgen_bench.reports.run import Trial
 from clgen_bench.reports.view import View
 
 
@@ -24,7 +27,7 @@ def notes_on_scores(
     if bold and sizes:
         texts.append("Bold: the best method, and any that a paired t-test (Holm, 5%) cannot tell from it.")
         trials = {frozenset(entry.scores) for entry in view.entries if not entry.bound}
-        if len(trials) > 1:
+        if not all(map(_can_be_tested, combinations(trials, 2))):
             texts.append("A row that has fewer than two pairs with the best cannot be tested.")
     elif bold:
         texts.append("Bold: the best method, without a test.")
@@ -40,10 +43,17 @@ def notes_on_scores(
     return [Note("", text) for text in (*texts, *_on_protocol(view, columns))] + technical
 
 
+def _can_be_tested(pair: tuple[frozenset[Trial], frozenset[Trial]]) -> bool:
+    difference = Estimate.of_difference(*(dict.fromkeys(trials, 0.0) for trials in pair))
+    return bool(difference and difference.size > 1)
+
+
 def notes_on_differences(view: View, baseline: Entry, columns: list[Column], sizes: dict[str, set[int]]) -> list[Note]:
     texts = [f"Each row less {baseline.title}, paired on the orders that both have, or on the seeds of one order."]
     texts += [f"{baseline.title}: {caution.text}" for caution in cautions_for(baseline, view.comparison)]
-    test = [Note("*", "p < 0.05 in a paired t-test, with Holm's correction for the number of rows.")] if sizes else []
+    test = (
+        [Note("*", "p < 0.05 in a paired t-test, with Holm's correction for the number of methods.")] if sizes else []
+    )
     return test + [Note("", text) for text in (*texts, _on_intervals(sizes), *_on_protocol(view, columns))]
 
 

@@ -10,7 +10,7 @@ from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import safe_name
 from clgen_bench.reports.cautions import Caution, cautions_for
 from clgen_bench.reports.columns import Column, columns_of
-from clgen_bench.reports.comparison import Comparison, Entry
+from clgen_bench.reports.comparison import Comparison, Entry, grouped
 from clgen_bench.reports.estimates import Estimate, corrected_p_values
 from clgen_bench.reports.layout import Layout
 
@@ -70,11 +70,14 @@ class View:
             yield from {row.variant or "" for run in entry.runs for row in run.rows["logged"]}
 
     def differences(self, column: Column) -> dict[Entry, tuple[Estimate, float | None]]:
-        """Each row less the baseline, with its p-value corrected for the number of rows."""
+        """Each row less the baseline, with its p-value corrected for the number of methods, as bold type's are."""
         if not (baseline := self.baseline):
             return {}
         found = {entry: entry.difference(baseline, column.key) for entry in self.entries if entry is not baseline}
-        p_values = {} if column.timed and len(self.comparison.machines) > 1 else corrected_p_values(found)
+        p_values: dict[Entry, float] = {}
+        if not (column.timed and len(self.comparison.machines) > 1):
+            for family in grouped(found, lambda entry: bool(entry.bound)).values():
+                p_values |= corrected_p_values({entry: found[entry] for entry in family})
         return {entry: (difference, p_values.get(entry)) for entry, difference in found.items() if difference}
 
 
@@ -101,6 +104,10 @@ def views_of(comparisons: list[Comparison], layout: Layout) -> list[View]:
         if rows := _choose_rows(comparison.entries, layout):
             views.append(View(replace(comparison, entries=rows), compared_with, layout, name, description))
 
+    if baseline and not any(view.baseline and set(view.entries) - {view.baseline} for view in views):
+        raise UserError(
+            f"no other row is in a table with the baseline {baseline!r}, so nothing can be compared with it"
+        )
     available = [(column, view.comparison) for view in views for column in columns_of(view.comparison)]
     for name in layout.columns or []:
         if not any(name in _names_of(*each) for each in available):
@@ -118,10 +125,12 @@ def _choose_rows(entries: list[Entry], layout: Layout) -> list[Entry]:
     chosen: list[Entry] = []
     for name, new in layout.rows.items():
         exact = [entry for entry in entries if entry.label == name]
-        for entry in exact or [entry for entry in entries if entry.strategy == name]:
+        named = exact or [entry for entry in entries if entry.strategy == name]
+        for entry in named:
             if entry not in chosen:
                 chosen.append(entry)
-                entry.new_name = new + entry.label.removeprefix(name) if new else None
+                settings = entry.label.removeprefix(name) if len(named) > 1 else ""
+                entry.new_name = new + settings if new else None
     return chosen
 
 

@@ -32,6 +32,12 @@ def legend(figure):
     return [text.get_text() for text in figure.legends[0].texts]
 
 
+def test_a_legend_names_a_copier_as_one(add, figures):
+    add("mine", 90, fid=("net-1", 20), per_class={"copies": 99})
+    add("introgan", 80, fid=("net-1", 40), per_class={"copies": 0})
+    assert legend(figures()["fid-net-1"]) == ["mine (copies)", "introgan"]
+
+
 def test_a_curve_and_its_band_are_over_orders_with_seeds_averaged_first(add, figures):
     for order, seed, accuracy in ((1, 0, 79), (1, 1, 80), (1, 2, 81), (2, 0, 82)):
         add("introgan", accuracy, order, seed, steps=100 * order, logged={"loss": accuracy})

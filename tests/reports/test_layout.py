@@ -43,6 +43,12 @@ def test_a_strategys_name_stands_for_all_its_rows():
     assert list(cells(table(rows="er=ER"))) == ["ER (lr=0.1, selection=min)", "ER (lr=0.2, selection=max)"]
 
 
+def test_a_strategy_with_one_row_takes_just_its_new_name(add):
+    add("derpp", lr=0.3)
+    add("derpp", lr=0.4, iterations=5)
+    assert [list(cells(each)) for each in tables(rows="derpp=DER++")[0]] == [["DER++"], ["DER++"]]
+
+
 def test_the_baseline_need_not_be_shown():
     (_, differences), _ = tables(rows="introgan", baseline="joint")
     assert cells(differences)["introgan"]["Final acc. diff."].text == "-10.00"
@@ -69,6 +75,7 @@ def test_a_table_without_the_chosen_rows_is_dropped_and_labels_stay_unique(add):
         (["--columns", "final-acc"], "did you mean 'final_acc'"),
         (["--rows", "introgan=A,joint=A"], "two rows would both be called 'A'"),
         (["--columns", "ta_acc=A,final_acc=A"], "two columns would both be called 'A'"),
+        (["--rows", "joint", "--baseline", "joint"], "no other row is in a table with the baseline 'joint'"),
         (["--label", "a}b"], "a label has only"),
         (["--layout", "typo.yaml"], "typo.yaml: unknown key 'colums'"),
     ],

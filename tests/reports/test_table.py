@@ -11,7 +11,7 @@ import scipy.stats
 
 from clgen_bench.reports.cautions import Caution
 from clgen_bench.reports.writing import report
-from tests.reports.reading import cells, csv_lines, table, tables
+from tests.reports.reading import cells, csv_lines, notes, table, tables
 from tools.pages import REFERENCE
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -45,10 +45,19 @@ def test_bold_is_the_best_and_what_a_corrected_paired_test_cannot_tell_from_it(f
 def test_differences_have_corrected_p_values(four_orders):
     report("runs", baseline="best")
     raw = scipy.stats.ttest_rel(ACCURACIES["steadily-worse"], ACCURACIES["best"]).pvalue
-    assert float(csv_lines()["steadily-worse"]["final_acc_diff_p"]) == pytest.approx(4 * raw)
+    assert float(csv_lines()["steadily-worse"]["final_acc_diff_p"]) == pytest.approx(3 * raw)  # joint does not count
     (scores, differences), _ = tables(baseline="best")
     assert differences.header[1:] == [f"{title} diff." for title in scores.header[2:]]
-    assert [label for label, row in cells(differences).items() if row["Final acc. diff."].marks] == ["steadily-worse"]
+    starred = [label for label, row in cells(differences).items() if row["Final acc. diff."].marks]
+    assert starred == ["steadily-worse", "joint (all data, shared network)"]
+
+
+def test_untested_rows_are_mentioned_only_if_there_are_any(four_orders, add):
+    for order in (1, 2):
+        add("partial", 50, order)
+    assert "cannot be tested" not in notes(table())
+    add("single", 50)
+    assert "cannot be tested" in notes(table())
 
 
 def test_a_caution_can_keep_a_score_from_being_bold(add, monkeypatch):
