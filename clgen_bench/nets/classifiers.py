@@ -6,6 +6,7 @@ import math
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
@@ -54,7 +55,7 @@ class Trunk(nn.Module):
             if is_residual(shape):
                 self.layers.append(_DownBlock(*pair, first=not index))
             else:
-                self.layers.extend([nn.LeakyReLU(SLOPE, inplace=True), DownConv(*pair)] if index else [DownConv(*pair)])
+                self.layers.extend([nn.LeakyReLU(SLOPE), DownConv(*pair)] if index else [DownConv(*pair)])
 
     @property
     def features(self) -> int:
@@ -86,7 +87,8 @@ class RealFakeHead(Linear, Head):
 
     def forward(self, features: Tensor, images: Tensor | None = None) -> Tensor:
         """It needs no `images`, but the critic of another backbone does."""
-        return super().forward(self.activated(features)).squeeze(1).float()
+        with torch.autocast(features.device.type, enabled=False):  # for one output, casting costs more than it saves
+            return super().forward(self.activated(features).to(self.weight.dtype)).squeeze(1).float()
 
 
 class ClassHead(Head):

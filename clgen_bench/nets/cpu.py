@@ -1,9 +1,9 @@
 """Faster routes on a CPU to the 5x5 convolutions of stride 2. Each equals the plain one but for rounding.
 
-Thin layers run as 3x3 convolutions over 2x2 blocks of pixels. Wide ones use Winograd's method, which takes a third to
-a quarter of the multiplications. Along one axis, a strided convolution is two plain ones: of the even pixels with
-three taps, and of the odd with two. Each is a product of polynomials, which takes one multiplication for each
-point at which they are evaluated.
+Small layers in bfloat16 are products with unrolled patches. Thin ones run as 3x3 convolutions over 2x2 blocks of
+pixels. Wide ones use Winograd's method, which takes a third to a quarter of the multiplications. Along one axis, a
+strided convolution is two plain ones: of the even pixels with three taps, and of the odd with two. Each is a product of
+polynomials, which takes one multiplication for each point at which they are evaluated.
 """
 
 from functools import cache
@@ -13,18 +13,24 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from clgen_bench.nets import patches
+
 LARGEST = 16
 """A larger image needs polynomials of a degree at which float32 loses too many digits."""
 _THIN = 4
 """A strided convolution on fewer channels runs far below the processor's ceiling."""
 _WIDE = 64
 """From this many channels on, Winograd's method saves more than its transforms cost."""
+_MOST_VALUES = 1_500_000
+"""In a batch's patches and their products. More fall out of the processor's cache."""
 _QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512"
 """With AVX-512, a float32 convolution can do twice as many multiplications a second as a matrix product."""
 
 
 def down_conv(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """`conv2d` with stride 2 and padding 2."""
+    if _patches_pay(images, kernel, images.shape[-2:].numel() / 4):
+        return patches.halved(images, kernel, bias)
     if _winograd_pays(images, kernel, images.shape[-1]):
         return halved(images, kernel) + bias[:, None, None]
     if kernel.shape[1] >= _THIN or images.shape[-1] % 2 or images.shape[-2] % 2:
@@ -35,7 +41,9 @@ def down_conv(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
 
 def up_conv(images: Tensor, kernel: Tensor, bias: Tensor, odd: bool) -> Tensor:
     """`conv_transpose2d` with stride 2 and padding 2, to twice the size or, if `odd`, one pixel less."""
-    size = 2 * images.shape[-1] - odd
+    height, size = (2 * side - odd for side in images.shape[-2:])
+    if _patches_pay(images, kernel, images.shape[-2:].numel()):
+        return patches.doubled(images, kernel, bias, height, size)
     if _winograd_pays(images, kernel, size):
         return doubled(images, kernel, size) + bias[:, None, None]
     if odd:  # given a bias, oneDNN takes three times as long in bfloat16
@@ -50,6 +58,16 @@ def up_conv(images: Tensor, kernel: Tensor, bias: Tensor, odd: bool) -> Tensor:
 def _on_blocks(kernel: Tensor) -> Tensor:
     """A 5x5 kernel of stride 2 as the equal 3x3 kernel of stride 1 over 2x2 blocks of pixels."""
     return F.pixel_unshuffle(F.pad(kernel, (0, 1, 0, 1)), 2)
+
+
+def _patches_pay(images: Tensor, kernel: Tensor, places: float) -> bool:
+    if not (images.is_cpu and images.dim() == 4 and torch.is_autocast_enabled("cpu")):
+        return False
+    if is_in_torch_dispatch_mode() or torch._C._are_functorch_transforms_active():  # torch.func needs plain operators
+        return False
+    coarse, fine = kernel.shape[:2]
+    bfloat16 = torch.get_autocast_dtype("cpu") == torch.bfloat16 and kernel.dtype == torch.float32
+    return bfloat16 and not 1 < fine < _THIN and 0 < len(images) * places * (25 * fine + coarse) <= _MOST_VALUES
 
 
 def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
@@ -93,12 +111,12 @@ def _bases(size: int) -> tuple[Tensor, ...]:
     for parity in (0, 1):
         taps = torch.eye(5, dtype=torch.float64)[parity::2]
         points = outputs + len(taps) - 1
-        fine = _powers(points, points).inverse().T @ padded[parity::2][:points]
-        parts.append((fine, _powers(points, len(taps)) @ taps, _powers(points, outputs)))
+        fine = powers(points, points).inverse().T @ padded[parity::2][:points]
+        parts.append((fine, powers(points, len(taps)) @ taps, powers(points, outputs)))
     return tuple(torch.cat(matrices).float() for matrices in zip(*parts, strict=True))
 
 
-def _powers(points: int, terms: int) -> Tensor:
+def powers(points: int, terms: int) -> Tensor:
     """A Vandermonde matrix. Points spread evenly over the projective line keep the rounding small."""
     angles, degrees = torch.arange(points, dtype=torch.float64)[:, None] * torch.pi / points, torch.arange(terms)
     return angles.sin() ** degrees * angles.cos() ** degrees.flip(0)

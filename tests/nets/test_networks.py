@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from clgen_bench import ClassRows, Generator, ImageShape, Trunk
-from clgen_bench.nets import cpu
+from clgen_bench.nets import cpu, patches
 from clgen_bench.nets.layers import DownConv, UpConv
 from clgen_bench.runs.methods import find_strategy
 
@@ -59,6 +60,40 @@ def test_winograds_convolutions_equal_the_plain_ones(fine, coarse, size):
     for ours, plain in ((cpu.halved(images, kernel), halved), (cpu.doubled(halved, kernel, size), doubled)):
         assert ours.shape == plain.shape
         assert (ours - plain).norm() < 5e-5 * plain.norm()
+
+
+@given(st.integers(1, 3), st.integers(1, 5), st.integers(1, 3), st.integers(1, 9), st.integers(1, 9))
+def test_products_with_patches_equal_the_plain_convolutions_to_the_second_derivative(count, fine, coarse, high, wide):
+    def derivatives(layer, *inputs):
+        output = layer(*inputs).float().relu_()
+        first = torch.autograd.grad(output.square().sum(), inputs, create_graph=True)
+        return output, *first, *torch.autograd.grad(first[0].square().sum(), inputs)
+
+    def positive(*shape):  # so that nothing cancels, and each value can be compared by itself
+        return torch.rand(shape).add(0.1).pow(3).requires_grad_()
+
+    torch.manual_seed(0)
+    kernel, extra = positive(coarse, fine, 5, 5), (1 - high % 2, 1 - wide % 2)
+    down = positive(count, fine, high, wide), kernel, positive(coarse)
+    up = positive(count, coarse, (high + 1) // 2, (wide + 1) // 2), kernel, positive(fine)
+    for ours, plain, inputs in (
+        (patches.halved, partial(F.conv2d, stride=2, padding=2), down),
+        (
+            partial(patches.doubled, height=high, width=wide),
+            partial(F.conv_transpose2d, stride=2, padding=2, output_padding=extra),
+            up,
+        ),
+    ):
+        found = derivatives(torch.autocast("cpu", torch.bfloat16)(ours), *inputs)
+        torch.testing.assert_close(found, derivatives(plain, *inputs), rtol=0.06, atol=0)
+
+
+def test_a_trunk_in_bfloat16_works_under_torch_func():
+    torch.manual_seed(0)
+    trunk, images = Trunk(ImageShape(1, 8, 8), 4), torch.randn(2, 1, 8, 8, requires_grad=True)
+    energy = torch.autocast("cpu", torch.bfloat16)(lambda images: trunk(images).square().sum())
+    (usual,) = torch.autograd.grad(energy(images), images)
+    assert (torch.func.grad(energy)(images) - usual).norm() < 0.05 * usual.norm()
 
 
 @pytest.mark.parametrize("size", [28, 32])
