@@ -1,6 +1,8 @@
 """Pictures of a generator's work."""
 
 import io
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from PIL import Image
@@ -14,13 +16,16 @@ from clgen_bench.learners.contract import Learner
 COLUMNS = 10
 
 
-def fixed_noise_images(learner: Learner, classes: int, shape: ImageShape) -> Tensor:
-    """`COLUMNS` images of each class, from the same noise at every experience. Unconditional rows have no class."""
+def fixed_noise_images(learner: Learner, sizes: Sequence[int], shape: ImageShape) -> Tensor:
+    """`COLUMNS` images of each class, from the same noise at every experience. Unconditional rows have no class.
+
+    `sizes` are the experiences' numbers of classes. Each one's are drawn together, and so alike whatever follows.
+    """
     rows = []
     with learner.inference():  # once: entering it visits every module, and some methods have modules for each class
-        for label in range(classes):
-            labels = torch.full((COLUMNS,), label, device=learner.device)
-            with forked_rng(label, learner.device):
+        for first, end in pairwise(accumulate(sizes, initial=0)):
+            labels = torch.arange(first, end, device=learner.device).repeat_interleave(COLUMNS)
+            with forked_rng(first, learner.device):
                 rows.append(learner.draw_bytes(labels, shape))
     return torch.cat(rows)
 

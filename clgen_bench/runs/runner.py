@@ -155,7 +155,7 @@ class _Run:
                 with session.closing_experience() as carried:
                     save_model(self.folder.model_file(index + 1), carried)
                     if self.learner.drawing_kind():
-                        images = fixed_noise_images(self.learner, benchmark.seen[index], benchmark.shape)
+                        images = fixed_noise_images(self.learner, benchmark.sizes[: index + 1], benchmark.shape)
                         write(self.folder.grid_file(index + 1), as_png(images))
             if self.resumed:
                 saved = partial(_saved_learner, self.plan, self.folder, self.learner)

@@ -3,21 +3,24 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
-from clgen_bench import load_results, run
+from clgen_bench import ImageShape, load_results, run
 from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
 from clgen_bench.runs.finished import FinishedRun
+from clgen_strategies.finetune import Finetune
 from tests.runs.processes import USER_STRATEGY, flags
 from tests.support import write_benchmark
 
 GENERATIVE = ["introgan", "mergan-jtr", "mergan-ra", "dgr", "esgr", "dgm", "ddgr"]
 
 
-def grid_after(finished, experience):
-    classes = sum(finished.sizes[:experience])
-    return as_png(fixed_noise_images(finished.learner_after(experience), classes, finished.shape))
+def grid_after(finished, experience, class_by_class=False):
+    """Format 1 drew class by class."""
+    sizes = [1] * sum(finished.sizes[:experience]) if class_by_class else finished.sizes[:experience]
+    return as_png(fixed_noise_images(finished.learner_after(experience), sizes, finished.shape))
 
 
 @pytest.mark.parametrize("name", GENERATIVE)
@@ -27,6 +30,21 @@ def test_the_saved_models_draw_the_runs_own_grids(tiny, name):
     folder.checkpoint_file.unlink()
     for experience in (1, 3):
         assert grid_after(FinishedRun(folder.path), experience) == folder.grid_file(experience).read_bytes()
+
+
+def test_grids_are_drawn_an_experience_at_a_time_and_keep_their_noise():
+    class Noise(Finetune):
+        def draw(self, labels):
+            batches.append(len(labels))
+            # As in a diffusion, each image's second noise depends on the size of its batch.
+            return torch.rand(len(labels), *self.shape) - torch.rand(len(labels), *self.shape)
+
+    batches, shape = [], ImageShape(1, 8, 8)
+    strategy = Noise(shape=shape, settings=Noise.Settings(width=1))
+    early, late = (fixed_noise_images(strategy, sizes, shape) for sizes in ([3], [3, 30]))
+    assert batches == [30, 30, 250, 50]
+    assert torch.equal(early, late[:30])
+    assert len(late.unique(dim=0)) == 330
 
 
 def test_sample_draws_a_grid_and_overwrites_nothing(tiny, cli):
@@ -117,7 +135,7 @@ class TestFormat1:
     def test_its_models_draw_what_they_drew(self):
         import numpy as np
 
-        Path("now.png").write_bytes(grid_after(FinishedRun("runs/finished", device="cpu"), 2))
+        Path("now.png").write_bytes(grid_after(FinishedRun("runs/finished", device="cpu"), 2, class_by_class=True))
         now, then = (
             np.asarray(Image.open(file), int) for file in ("now.png", "runs/finished/samples/experience-2.png")
         )

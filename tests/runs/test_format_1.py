@@ -47,7 +47,7 @@ def test_its_models_predict_and_draw_what_they_did(name, capsys):
         assert [each.at(*stored[0][:2]) for each in confusions(scores, test.labels, benchmark.classes)] == stored
         if finished.method.draws:
             then = pixels(finished.folder.grid_file(experience).read_bytes())
-            assert np.abs(pixels(grid_after(finished, experience)) - then).mean() < 0.5
+            assert np.abs(pixels(grid_after(finished, experience, class_by_class=True)) - then).mean() < 0.5
     assert capsys.readouterr() == ("", "")
 
 
