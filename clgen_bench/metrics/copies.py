@@ -43,7 +43,7 @@ class CopyDetector:
         thumbnails = torch.cat([_thumbnails(batch) for batch in self._originals.split(100)])
         lengths = thumbnails.square().sum(1, keepdim=True)
         index = torch.cat([-2 * thumbnails, lengths, torch.ones_like(lengths)], 1)
-        self._blocks = [block.T.contiguous() for block in index.split(_BLOCK)]
+        self._blocks = index[..., None, None].split(_BLOCK)
         with forked_rng(0, originals.device):
             held_out = torch.randperm(len(originals))[:_HELD_OUT]
         # Each of these is nearest to itself, so skipping the nearest holds it out of the search.
@@ -66,8 +66,9 @@ class CopyDetector:
         thumbnails = _thumbnails(views.flatten(0, 1)).unflatten(0, views.shape[:2])
         lengths = thumbnails.square().sum(2, keepdim=True)
         # One product gives |a|² - 2ab + |b|², in whole numbers that float32 holds exactly on any machine.
-        queries = torch.cat([thumbnails, torch.ones_like(lengths), lengths], 2)
-        rough = torch.cat([(queries @ block).amin(1) for block in self._blocks], 1)
+        queries = torch.cat([thumbnails, torch.ones_like(lengths), lengths], 2)[:, None].permute(0, 3, 1, 2)
+        # As a convolution, since AMD's processors run those twice as fast.
+        rough = torch.cat([F.conv2d(queries, block)[:, :, 0].mT.amin(1) for block in self._blocks], 1)
         shortlists = rough.topk(min(count, len(self._originals)), largest=False).indices
         exact = [
             torch.cdist(own.flatten(1).double(), self._originals[rows].flatten(1).double()).amin(0)

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from clgen_bench.config.protocol import FidSettings
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import cache_path, read_or_make, safe_name
 from clgen_bench.metrics.dinov2 import Dinov2
+from clgen_bench.metrics.resnet18 import SUITS_THIS_CPU, QuickResNet18
 
 _TIMM = {"resnet18": ("resnet18.a1_in1k", 64), "inception-tv": ("inception_v3.tv_in1k", None)}
 _CPU_BATCH_PIXELS = 2**19
@@ -53,15 +54,27 @@ class Extractor:
         features = []
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
         with exact, torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
+            if self._route == "quick":
+                return self._quick(images.cpu())
             for batch in images.split(self._batch):
                 colour = batch.to(self.device).expand(-1, 3, -1, -1)
                 output = self._network(self._prepare(colour).contiguous(memory_format=torch.channels_last))
                 features.append((output[0] if isinstance(output, tuple) else output).float())
         return torch.cat(features).cpu()
 
+    @property
+    def _route(self) -> str:
+        """Each rounds in its own way, so they share no cached features."""
+        usual = self.definition["extractor"] == "resnet18" and not self.bfloat16
+        return "quick" if usual and self.device.type == "cpu" and SUITS_THIS_CPU else self.device.type
+
+    @cached_property
+    def _quick(self) -> QuickResNet18:
+        return QuickResNet18(self._network, self.definition["input_size"])
+
     def cached(self, images: Tensor) -> Tensor:
         """The features of real images, kept under a name that their content decides."""
-        digest = hashlib.sha256(json.dumps([self.definition, self.device.type, images.shape]).encode())
+        digest = hashlib.sha256(json.dumps([self.definition, self._route, images.shape]).encode())
         digest.update(images.cpu().contiguous().numpy().data)
         path = cache_path("features", safe_name(self.definition["extractor"]), f"{digest.hexdigest()[:32]}.safetensors")
         return read_or_make(

@@ -80,13 +80,13 @@ def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
 
 def halved(images: Tensor, kernel: Tensor) -> Tensor:
     """`down_conv` by Winograd's method."""
-    fine, taps, coarse = _bases(images.shape[-1])
+    fine, taps, coarse = winograd_bases(images.shape[-1])
     return _multiplied(images, fine, _on_both_axes(taps, kernel).mT, coarse)
 
 
 def doubled(images: Tensor, kernel: Tensor, size: int) -> Tensor:
     """`up_conv` by Winograd's method, to images of `size`."""
-    fine, taps, coarse = _bases(size)
+    fine, taps, coarse = winograd_bases(size)
     return _multiplied(images, coarse, _on_both_axes(taps, kernel), fine)
 
 
@@ -104,19 +104,21 @@ def _on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
 
 @cache
 @torch.inference_mode(False)  # or training could not use what an evaluation has cached
-def _bases(size: int) -> tuple[Tensor, ...]:
-    """The matrices that take a row of the larger image, of the kernel and of the smaller image to the points."""
-    outputs, parts = (size + 1) // 2, []
-    padded = F.pad(torch.eye(size, dtype=torch.float64), (0, 0, 2, 2))
-    for parity in (0, 1):
-        taps = torch.eye(5, dtype=torch.float64)[parity::2]
+def winograd_bases(size: int, width: int = 5, stride: int = 2) -> tuple[Tensor, ...]:
+    """The matrices that take a row of the input, of a kernel of that `width` and of the output to the points."""
+    if (size, width, stride) == (2, 3, 1):  # the kernel can be the product of the other two, which takes a point less
+        return _powers(3, 2).float(), _powers(3, 3).inverse().T.float(), _powers(3, 2).flip(1).float()
+    outputs, parts = -(-size // stride), []
+    padded = F.pad(torch.eye(size, dtype=torch.float64), (0, 0, width // 2, width // 2))
+    for phase in range(stride):
+        taps = torch.eye(width, dtype=torch.float64)[phase::stride]
         points = outputs + len(taps) - 1
-        fine = powers(points, points).inverse().T @ padded[parity::2][:points]
-        parts.append((fine, powers(points, len(taps)) @ taps, powers(points, outputs)))
+        fine = _powers(points, points).inverse().T @ padded[phase::stride][:points]
+        parts.append((fine, _powers(points, len(taps)) @ taps, _powers(points, outputs)))
     return tuple(torch.cat(matrices).float() for matrices in zip(*parts, strict=True))
 
 
-def powers(points: int, terms: int) -> Tensor:
+def _powers(points: int, terms: int) -> Tensor:
     """A Vandermonde matrix. Points spread evenly over the projective line keep the rounding small."""
     angles, degrees = torch.arange(points, dtype=torch.float64)[:, None] * torch.pi / points, torch.arange(terms)
     return angles.sin() ** degrees * angles.cos() ** degrees.flip(0)

@@ -8,6 +8,7 @@ import torch
 import torch_fidelity
 
 from clgen_bench import FidSettings, UserError
+from clgen_bench.metrics import extractors
 from clgen_bench.metrics.extractors import Extractor
 from clgen_bench.metrics.fid import companions, fid, floor
 from tests.metrics.inception import Images, randomised, write_untrained_inception
@@ -35,14 +36,17 @@ def test_inception_fid_equals_calculate_metrics(tmp_path):
     assert fid(ours(first), ours(second)) == pytest.approx(expected["frechet_inception_distance"], rel=1e-4)
 
 
-def test_resnet18_is_timms_network_at_64_pixels(tmp_path):
+@pytest.mark.parametrize("quick", sorted({False, extractors.SUITS_THIS_CPU}))
+def test_resnet18_is_timms_network_at_64_pixels(tmp_path, monkeypatch, quick):
+    monkeypatch.setattr(extractors, "SUITS_THIS_CPU", quick)
     network = randomised(timm.create_model("resnet18", num_classes=0))
     torch.save(network.state_dict(), tmp_path / "resnet.pt")
     ours = Extractor(FidSettings(weights=str(tmp_path / "resnet.pt")), CPU)
-    grey = images(3, 0)
+    grey, colour = images(3, 0), images(198, 1).view(66, 3, 28, 28)
     mean, spread = (torch.tensor(each).view(3, 1, 1) for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
-    expected = network((torch.nn.functional.interpolate(grey / 255, size=64, mode="bilinear") - mean) / spread)
-    torch.testing.assert_close(ours(grey), expected, rtol=1e-3, atol=1e-3)
+    for given in (grey, colour):
+        expected = network((torch.nn.functional.interpolate(given / 255, size=64, mode="bilinear") - mean) / spread)
+        assert (ours(given) - expected).norm() < 1e-4 * expected.norm()
     assert torch.equal(ours(grey), ours(grey.repeat(1, 3, 1, 1)))
 
 

@@ -1,0 +1,108 @@
+"""The default extractor's network, rearranged for an x86 CPU. Its features are timm's but for rounding in float32.
+
+Small images are convolved by Winograd's method, and the weights are put into oneDNN's layout once, and not for each
+batch. That takes the operators that torch's own compiler uses, since the public ones cannot.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clgen_bench.nets.cpu import winograd_bases
+
+SUITS_THIS_CPU = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_EARLY_BATCH, _LATE_BATCH = 16, 64
+"""The early layers' images must stay in the processor's cache. The late layers' weights cannot, so they serve many."""
+_WINOGRAD_SIZE = 8
+"""Times the stride. On larger images, the method's transforms cost what it saves."""
+
+Layer = Callable[[Tensor], Tensor]
+
+
+class QuickResNet18:
+    """uint8 images -> the features at `size` pixels of timm's `network`, whose blocks' batch norms have been folded."""
+
+    @torch.no_grad()
+    def __init__(self, network: Any, size: int) -> None:
+        # Normalising is linear, so it joins the first convolution. Its shift differs at the padded border.
+        mean, spread = (torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+        kernel, black = network.conv1.weight / spread, -mean.expand(1, -1, size, size)
+        self._shift = F.conv2d(black, kernel, network.conv1.bias, 2, 3).contiguous(memory_format=torch.channels_last)
+        self._stems = {
+            each.shape[1]: _packed(each, None, (_EARLY_BATCH, size, size), stride=2)
+            for each in (kernel, kernel.sum(1, keepdim=True))
+        }
+        self._size, size = size, size // 4
+        self._early = [_block(block, _EARLY_BATCH, size) for block in network.layer1]
+        self._late = []
+        for block in (*network.layer2, *network.layer3, *network.layer4):
+            self._late.append(_block(block, _LATE_BATCH, size))
+            size //= block.stride
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if (images == images[:, :1]).all():  # grey, perhaps in three channels
+            images = images[:, :1]
+        return torch.cat([self._features(batch) for batch in images.split(_LATE_BATCH)])
+
+    def _features(self, images: Tensor) -> Tensor:
+        maps = torch.cat([self._early_maps(batch) for batch in images.split(_EARLY_BATCH)])
+        for block in self._late:
+            maps = block(maps)
+        return maps.mean((2, 3))
+
+    def _early_maps(self, images: Tensor) -> Tensor:
+        images = F.interpolate(images / 255, (self._size, self._size), mode="bilinear")
+        maps = F.max_pool2d(self._stems[images.shape[1]](images).add_(self._shift), 3, 2, 1).relu_()
+        for block in self._early:
+            maps = block(maps)
+        return maps
+
+
+def _block(block: Any, batch: int, size: int) -> Layer:
+    def layer(conv: Any, size: int) -> Layer:
+        stride = conv.stride[0]
+        if conv.kernel_size == (3, 3) and size * stride <= _WINOGRAD_SIZE:
+            return _winograd(conv.weight, conv.bias, batch, size, stride)
+        return _packed(conv.weight, conv.bias, (batch, size, size), stride)
+
+    first, second = layer(block.conv1, size), layer(block.conv2, size // block.stride)
+    shortcut = layer(nn.utils.fuse_conv_bn_eval(*block.downsample), size) if block.downsample else nn.Identity()
+    return lambda maps: second(first(maps).relu_()).add_(shortcut(maps)).relu_()
+
+
+def _packed(kernel: Tensor, bias: Tensor | None, usual: tuple[int, int, int], stride: int, groups: int = 1) -> Layer:
+    """A padded convolution, which is quickest on inputs of the `usual` count, height and width."""
+    geometry = [kernel.shape[-1] // 2] * 2, [stride] * 2, [1, 1], groups
+    shape = usual[0], groups * kernel.shape[1], *usual[1:]
+    weights = torch.ops.mkldnn._reorder_convolution_weight(kernel.contiguous(), *geometry, shape)
+
+    def convolve(maps: Tensor) -> Tensor:
+        maps = maps.contiguous(memory_format=torch.channels_last)
+        return torch.ops.mkldnn._convolution_pointwise(maps, weights, bias, *geometry, "none", [], "")
+
+    return convolve
+
+
+def _winograd(kernel: Tensor, bias: Tensor, batch: int, size: int, stride: int) -> Layer:
+    """A 3x3 convolution of whole images, with a sixth to a quarter of the multiplications at stride 1."""
+    into, taps, back = winograd_bases(size, 3, stride)
+    at_points = torch.einsum("pr,qc,oirc->pqoi", taps, taps, kernel).flatten(0, 2)
+    multiply = _packed(at_points[..., None, None], None, (1, 1, batch), stride=1, groups=len(taps) ** 2)
+
+    def convolve(maps: Tensor) -> Tensor:
+        values = _on_both_axes(into, maps.permute(0, 2, 3, 1))
+        # The batch lies side by side as one wide image, since oneDNN is slow on narrow ones.
+        products = multiply(values.view(1, 1, len(maps), -1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return _on_both_axes(back.T, products.view(*values.shape[:3], -1)).add_(bias).permute(0, 3, 1, 2)
+
+    return convolve
+
+
+def _on_both_axes(matrix: Tensor, maps: Tensor) -> Tensor:
+    """(count, size, size, channels) -> (count, points, points, channels)"""
+    count, (points, size) = len(maps), matrix.shape
+    rows = matrix.expand(count, -1, -1).bmm(maps.flatten(2)).view(count * points, size, -1)
+    return matrix.expand(len(rows), -1, -1).bmm(rows).view(count, points, points, -1)
