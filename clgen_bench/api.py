@@ -13,8 +13,8 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.runs.finished import FinishedRun
-from clgen_bench.runs.methods import find_strategy, require_mirror
-from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of
+from clgen_bench.runs.methods import find_strategy
+from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of, require_mirror
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
 from clgen_bench.runs.scoring import final_scores, score_again

@@ -13,6 +13,7 @@ from clgen_bench.data.published import PUBLISHED
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.learners import catalogue
 from clgen_bench.reports.terminal import print_table
+from clgen_bench.runs.outline import released_outline
 from clgen_bench.runs.plan import profile_of
 
 
@@ -36,9 +37,11 @@ def print_benchmarks(data_dir: Path | None) -> None:
 def print_settings(strategy: str | None, benchmark: str) -> None:
     if strategy is None:
         raise UserError("name the strategy, as in 'clgen-bench list settings introgan'")
-    from clgen_bench.runs.methods import find_strategy
+    definition, method = find_benchmark(benchmark), released_outline(strategy)
+    if not method:
+        from clgen_bench.runs.methods import find_strategy
 
-    definition, method = find_benchmark(benchmark), find_strategy(strategy)
+        method = find_strategy(strategy)
     profiles = ("fast", "paper", "smoke")
     columns = [usual_values(method.settings_type, method.profiles, profile_of(definition, name)) for name in profiles]
     columns = [{"extra_metrics": []} | column for column in columns]  # its default is never dumped

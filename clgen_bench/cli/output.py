@@ -1,13 +1,17 @@
 """What the commands print of one run."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-from clgen_bench.metrics.scorer import Scorer
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from clgen_bench.reports.terminal import print_table
-from clgen_bench.runs.scoring import final_scores
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.store.migration import Record
 from clgen_bench.store.rows import MOSTLY_COPIES, OF_IMAGES, mean_at
+
+if TYPE_CHECKING:
+    from clgen_bench.metrics.scorer import Scorer
 
 _LARGE_FLOOR = 0.2
 """The share of an FID from which on its floor is shown beside it."""
@@ -52,6 +56,8 @@ def _on_images(folder: RunFolder, record: Record) -> Iterator[tuple[str, str]]:
 
 
 def print_added_scores(folder: RunFolder, scorer: Scorer) -> None:
+    from clgen_bench.runs.scoring import final_scores  # with torch
+
     digits = {f"final_{each.name}": each.cls.digits for each in scorer.metrics} | {"final_samples": 0, "final_real": 0}
     scores = [
         (name.replace("final_", "final ", 1), f"{value:.{digits.get(name, 2)}f}")

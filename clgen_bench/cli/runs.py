@@ -45,18 +45,22 @@ def run(
     log: Log = None,
 ) -> None:
     """Train and measure one strategy. Given again, it resumes."""
-    from clgen_bench.runs.plan import Request, make_plan
-    from clgen_bench.runs.progress import display
+    from clgen_bench.cli.output import print_scores
+    from clgen_bench.runs.earlier import earlier_record, reused
+    from clgen_bench.runs.plan import Request, make_draft
+    from clgen_bench.runs.progress import display, to_stderr
     from clgen_bench.store.folder import RunFolder
 
-    plan = make_plan(
-        Request(benchmark, strategy, profile, order, seed, given_settings(assignments, config, fid, metric), data_dir)
-    )
-    from clgen_bench.cli.output import print_scores
-    from clgen_bench.runs.runner import execute
+    settings = given_settings(assignments, config, fid, metric)
+    draft = make_draft(Request(benchmark, strategy, profile, order, seed, settings, data_dir))
+    folder = RunFolder(out or draft.default_folder())
+    if (earlier := earlier_record(draft, folder, restart)) and earlier["status"] == "finished":
+        reused(folder, to_stderr)
+    else:
+        from clgen_bench.runs.runner import execute
 
-    with display() as show:
-        folder = execute(plan, RunFolder(out or plan.default_folder()), device, restart, log=log or (), show=show)
+        with display() as show:
+            execute(draft.completed(), folder, device, restart, log=log or (), show=show)
     print_scores(folder)
 
 

@@ -23,11 +23,12 @@ from clgen_bench.metrics.accuracy import accuracies, confusions
 from clgen_bench.metrics.grids import COLUMNS, as_png
 from clgen_bench.metrics.meter import ImageMeter, fid_samples
 from clgen_bench.metrics.scorer import BUILT_IN, Scorer, scores_on_test_images
+from clgen_bench.runs.earlier import START_OVER, code_version, stored_record
 from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.finished import FinishedRun
 from clgen_bench.runs.plan import Request, Task, checked_start, choose_device
 from clgen_bench.runs.progress import Show
-from clgen_bench.runs.record import START_OVER, code_version, library_versions, stored_record, task_record
+from clgen_bench.runs.record import library_versions, task_record
 from clgen_bench.runs.scoring import fid_settings
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.store.rows import Row, summarise

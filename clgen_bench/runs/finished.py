@@ -16,10 +16,10 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.errors import UserError
 from clgen_bench.learners.contract import Learner
 from clgen_bench.nets.timm_models import without_downloads
+from clgen_bench.runs.earlier import code_difference
 from clgen_bench.runs.methods import Method, find_strategy, is_installed
 from clgen_bench.runs.networks import require_networks
 from clgen_bench.runs.plan import choose_device
-from clgen_bench.runs.record import code_difference
 from clgen_bench.runs.storage import load_model
 from clgen_bench.store.folder import RunFolder
 

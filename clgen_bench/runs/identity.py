@@ -11,19 +11,13 @@ from clgen_bench.errors import StrategyError
 from clgen_bench.runs.functions import (
     source_of,
 )
+from clgen_bench.runs.outline import CodeId
 from clgen_bench.runs.walk import Walk
 from clgen_bench.store.syntax import digest, fingerprint, parsed
 
 
 @dataclasses.dataclass(frozen=True)
-class Code:
-    digest: str | None
-    """None for a built-in strategy as it was released, and for Avalanche's."""
-    listing: str | None
-    file: str | None
-    """The digest of its file's syntax, if that file is all of it. Format 1 knew a strategy by this."""
-    unknown: str | None
-    """Why the digest may miss something."""
+class Code(CodeId):
     values: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
     networks: tuple[tuple[type, "Code"], ...] = dataclasses.field(default=(), repr=False)
     """The run's backbone and generator. Their digests are in their names, and so in the run's settings."""
@@ -43,10 +37,6 @@ class Code:
         networks = tuple((cls, Code.of(cls)) for cls in classes)
         unknown = self.unknown or next((code.unknown for _, code in networks if code.unknown), None)
         return dataclasses.replace(self, networks=networks, unknown=unknown)
-
-    @property
-    def record(self) -> dict[str, str | None]:
-        return {name: getattr(self, name) for name in ("digest", "file", "listing", "unknown")}
 
     def require_unchanged(self, strategy: type) -> None:
         """What training has changed outside the strategy's attributes is state that nobody saves or counts."""

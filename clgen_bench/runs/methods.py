@@ -16,26 +16,22 @@ from clgen_bench.config.layers import Configuration, Profile, configure
 from clgen_bench.config.networks import NETWORKS, require_consistent
 from clgen_bench.config.registry import STRATEGIES, Found
 from clgen_bench.config.settings import ExemplarSettings, Settings, shared_value
-from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import StrategyError, UserError, unknown
 from clgen_bench.learners import catalogue, stock
-from clgen_bench.learners.contract import Drawing, Learner
+from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.inference import drawing_kind
 from clgen_bench.learners.strategy import Strategy
-from clgen_bench.runs.identity import Code
+from clgen_bench.runs.identity import Code, file_text
 from clgen_bench.runs.networks import network_classes, network_names
+from clgen_bench.runs.outline import Outline
 
 
 @dataclass(frozen=True)
-class Method:
-    name: str
-    """The one that results carry."""
+class Method(Outline):
+    code: Code
     cls: type
     installed: bool
-    code: Code
-    settings_type: type[Settings]
-    draws: Drawing
     build: Callable[..., Learner]
 
     @property
@@ -44,8 +40,8 @@ class Method:
         return getattr(sys.modules.get(self.cls.__module__), SOURCE, None) or self.code.listing
 
     @property
-    def profiles(self) -> Mapping[str, Mapping[str, Any]]:
-        return getattr(self.cls, "profiles", {})
+    def file_text(self) -> str | None:
+        return file_text(self.cls)
 
     def configure(self, profile: Profile, given: Mapping[str, Any]) -> Configuration:
         """With each network under the name that its run carries."""
@@ -86,15 +82,10 @@ def find_strategy(reference: str | type) -> Method:
         raise StrategyError(f"{name} must be a subclass of clgen_bench.Strategy, or an Avalanche strategy")
     with showing_errors():
         code = Code.of(cls)
+    profiles = getattr(cls, "profiles", {})
     if issubclass(cls, Strategy):
-        return Method(name, cls, installed, code, cls.Settings, drawing_kind(cls), _build_ours)
-    return Method(name, cls, installed, code, stock.settings_type(cls), stock.draws(cls), stock.build)
-
-
-def require_mirror(settings: Settings, definition: Definition | None) -> None:
-    if shared_value(settings, "flip") and not (definition and definition.mirror):
-        name = definition.name if definition else "this benchmark"
-        raise UserError(f"flip=true mirrors images, but {name} does not say that this keeps its classes (mirror: true)")
+        return Method(name, code, cls.Settings, profiles, drawing_kind(cls), cls, installed, _build_ours)
+    return Method(name, code, stock.settings_type(cls), profiles, stock.draws(cls), cls, installed, stock.build)
 
 
 def is_installed(name: str) -> bool:

@@ -6,19 +6,21 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clgen_bench.config.layers import Configuration, Profile
-from clgen_bench.config.protocol import FidSettings, Protocol
-from clgen_bench.config.settings import Settings
+from clgen_bench.config.layers import Configuration, Profile, configure
+from clgen_bench.config.parsing import merge
+from clgen_bench.config.protocol import EXTRACTORS, FidSettings, Protocol
+from clgen_bench.config.settings import BACKBONE, Settings, shared_value
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import safe_name
+from clgen_bench.runs.outline import Outline, released_outline
 
 if TYPE_CHECKING:
     import torch
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 RUNS = Path("results/runs")
 _NAMED_CLASSES = 20
 _MOST_SAMPLE_BYTES = 16 * 2**30
+_PLAIN_SETTINGS = {*Settings.model_fields, *Protocol.model_fields} - {*BACKBONE, "generator", "extra_metrics"}
+"""Those that name no code, and that no strategy's file defines."""
 
 
 @dataclass(frozen=True)
@@ -109,24 +113,55 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Plan(Task):
+class Draft(Task):
+    """Enough to find a run's folder and to recognise the run there."""
+
+    method: Outline
+
+    def completed(self) -> Plan:
+        """With its strategy imported. The definition holds the data, which is not read again."""
+        return self if isinstance(self, Plan) else make_plan(replace(self.request, benchmark=self.definition))
+
+
+@dataclass(frozen=True)
+class Plan(Draft):
     method: Method
 
 
 def make_plan(request: Request) -> Plan:
     """Checks what is cheap first: torch and the data take seconds to load."""
     definition, profile = checked_start(request)
-    from clgen_bench.runs.methods import find_strategy, require_mirror
+    from clgen_bench.runs.methods import find_strategy
 
     method = find_strategy(request.strategy)
     configuration = method.configure(profile, request.settings)
     method = method.on_networks(configuration.settings)
+    data, experiences = _checked_data(request, definition, configuration, method)
+    return Plan(request, method.name, definition, configuration, data, experiences, method)
+
+
+def make_draft(request: Request) -> Draft:
+    """It imports no strategy and no torch, unless some setting can only be checked by those. Then it is a `Plan`."""
+    definition, profile = checked_start(request)
+    outline, given = released_outline(request.strategy), merge(profile.values, request.settings)
+    if not (outline and given.keys() <= _PLAIN_SETTINGS):
+        return make_plan(request)
+    configuration = configure(outline.settings_type, outline.profiles, profile, request.settings)
+    if (fid := configuration.protocol.fid).weights or fid.extractor not in EXTRACTORS or ":" in fid.extractor:
+        return make_plan(request)
+    data, experiences = _checked_data(request, definition, configuration, outline)
+    return Draft(request, outline.name, definition, configuration, data, experiences, outline)
+
+
+def _checked_data(
+    request: Request, definition: Definition, configuration: Configuration, method: Outline
+) -> tuple[Dataset, list[list[str]]]:
     require_mirror(configuration.settings, definition)
     data = definition.load(request.data_dir)
     experiences = definition.experiences(data.classes, request.order, configuration.protocol)
     if method.draws:
         require_room(configuration.protocol.fid, sum(map(len, experiences)), math.prod(data.image_shape))
-    return Plan(request, method.name, definition, configuration, data, experiences, method)
+    return data, experiences
 
 
 def checked_start(request: Request) -> tuple[Definition, Profile]:
@@ -139,6 +174,12 @@ def checked_start(request: Request) -> tuple[Definition, Profile]:
 
 def profile_of(definition: Definition, name: str) -> Profile:
     return Profile(name, definition.image_size, definition.name, definition.profile(name))
+
+
+def require_mirror(settings: Settings, definition: Definition | None) -> None:
+    if shared_value(settings, "flip") and not (definition and definition.mirror):
+        name = definition.name if definition else "this benchmark"
+        raise UserError(f"flip=true mirrors images, but {name} does not say that this keeps its classes (mirror: true)")
 
 
 def require_room(fid: FidSettings, classes: int, image_bytes: int) -> None:

@@ -16,19 +16,12 @@ from clgen_bench.learners.contract import Learner
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
 from clgen_bench.metrics.scorer import Scorer
+from clgen_bench.runs.earlier import START_OVER, TO_SCORE, earlier_record, reused
 from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.loggers import logging_to, require_loggers
 from clgen_bench.runs.plan import Plan, choose_device
 from clgen_bench.runs.progress import Say, Show, to_stderr
-from clgen_bench.runs.record import (
-    START_OVER,
-    TO_SCORE,
-    code_version,
-    earlier_record,
-    environment,
-    measured,
-    new_record,
-)
+from clgen_bench.runs.record import environment, measured, new_record
 from clgen_bench.runs.scoring import add_scores, as_if_unbroken
 from clgen_bench.runs.session import Session
 from clgen_bench.runs.storage import Checkpoint, load_model, save_model
@@ -50,13 +43,13 @@ def execute(
     where = choose_device(device)
     require_loggers(log)
     if (earlier := earlier_record(plan, folder, restart)) and earlier["status"] == "finished":
-        return _reused(folder, say)
+        return reused(folder, say)
     learner, evaluator = prepare(plan, where, loggers, earlier)
     with folder.locked():
         earlier = earlier_record(plan, folder, restart)  # again, now that no other process can change it
         if earlier and earlier["status"] in ("finished", TO_SCORE):
             _require_same_features(earlier, evaluator.scorer, folder)
-            add_scores(_reused(folder, say), evaluator.scorer, partial(_saved_learner, plan, folder, learner), show)
+            add_scores(reused(folder, say), evaluator.scorer, partial(_saved_learner, plan, folder, learner), show)
         else:
             run = _Run(plan, learner, evaluator, folder, earlier, log)
             say(f"{plan.describe_data()}\n{describe_device(where, learner.precision)}")
@@ -87,14 +80,6 @@ def describe_device(device: torch.device, precision: str) -> str:
     threads = torch.get_num_threads()
     detail = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{threads} thread{'s' * (threads > 1)}"
     return f"training on {device} ({detail}) in {precision}"
-
-
-def _reused(folder: RunFolder, say: Say) -> RunFolder:
-    record = folder.read_record()
-    old = record["code_version"] != code_version()
-    version = f", from version {record['code_version']} of clgen-bench and not this one" if old else ""
-    say(f"reusing the finished run in {folder.path}{version}; --restart trains it again")
-    return folder
 
 
 def _require_same_features(earlier: Record, scorer: Scorer, folder: RunFolder) -> None:

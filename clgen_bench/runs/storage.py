@@ -17,7 +17,7 @@ from clgen_bench.errors import UserError
 from clgen_bench.files import write
 from clgen_bench.learners.contract import Midway
 from clgen_bench.learners.cost import Cost
-from clgen_bench.runs.record import START_OVER
+from clgen_bench.runs.earlier import START_OVER
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.store.rows import Row
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from clgen_bench.errors import UserError
-from clgen_bench.runs.plan import Plan, Request, make_plan
+from clgen_bench.runs.plan import Draft, Request, make_plan
 from clgen_bench.runs.progress import Say, Show, to_stderr
 from clgen_bench.store.folder import RunFolder
 
@@ -28,5 +28,5 @@ class Cell:
         execute(plan, self.folder, device, log=self.log, show=show, say=say)
 
 
-def fingerprint(plan: Plan) -> str:
+def fingerprint(plan: Draft) -> str:
     return hashlib.sha256(repr((plan.config, plan.method.code.digest, plan.data.checksum)).encode()).hexdigest()

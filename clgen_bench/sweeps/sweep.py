@@ -1,6 +1,6 @@
 """Checks a sweep's runs, has them carried out here or on Slurm, and reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,8 @@ from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import safe_name
 from clgen_bench.reports.terminal import print_table
-from clgen_bench.runs.plan import Request, choose_device, make_plan
+from clgen_bench.runs.earlier import earlier_record
+from clgen_bench.runs.plan import Draft, Plan, Request, choose_device, make_draft, make_plan
 from clgen_bench.runs.progress import display, to_stderr
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.sweeps.cell import Cell, fingerprint
@@ -25,7 +26,8 @@ def carry_out(
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs {jobs} is out of range; the nearest valid count is 1")
     tuning = Tuning(sweep.requests(), sweep.select)
-    trials, finals = checked_cells(sweep, tuning.trials), checked_cells(sweep, tuning.settled)
+    planner = make_draft if dry_run else make_plan
+    trials, finals = checked_cells(sweep, tuning.trials, planner), checked_cells(sweep, tuning.settled, planner)
     if dry_run:
         rows = [(cell.label, state, str(cell.folder.path)) for cell, state in trials + finals]
         print_table(("run", "state", "folder"), [rows])
@@ -78,23 +80,20 @@ def _report(states: States, failures: dict[str, str], out: Path) -> None:
         write_report(finished, out)
 
 
-def checked_cells(sweep: Sweep, requests: Iterable[Request]) -> States:
+def checked_cells(sweep: Sweep, requests: Iterable[Request], planner: Callable[[Request], Draft] = make_plan) -> States:
     """Each run with its state. Any mistake in any of them is raised now."""
-    import torch
-
-    from clgen_bench.runs.loggers import require_loggers
-    from clgen_bench.runs.record import earlier_record
-    from clgen_bench.runs.runner import prepare
-
     definitions = cache(find_benchmark)  # so that each dataset is read once
     cells: dict[RunFolder, tuple[Cell, str]] = {}
     descriptions: dict[str, str] = {}
     prepared = set()
-    require_loggers(sweep.log)
+    if sweep.log:
+        from clgen_bench.runs.loggers import require_loggers
+
+        require_loggers(sweep.log)
     for request in requests:
         label = sweep.label(request) + " (validation)" * (bool(sweep.select) and "split" in request.settings)
         try:
-            plan = make_plan(replace(request, benchmark=definitions(request.benchmark)))
+            plan = planner(replace(request, benchmark=definitions(request.benchmark)))
             folder = RunFolder(plan.default_folder(sweep.out).resolve())
             task = repr((request.benchmark, request.order, plan.protocol))
             descriptions[task] = descriptions.get(task) or plan.describe_data()
@@ -106,7 +105,11 @@ def checked_cells(sweep: Sweep, requests: Iterable[Request]) -> States:
             record = earlier_record(plan, cell.folder)
             state = record["status"].replace("running", "to resume") if record else "new"
             kind = repr((request.benchmark, request.strategy, request.settings))
-            if state != "finished" and kind not in prepared:
+            if state != "finished" and kind not in prepared and isinstance(plan, Plan):
+                import torch
+
+                from clgen_bench.runs.runner import prepare
+
                 prepare(plan, torch.device("cpu"))  # this also fetches the FID weights, once for all workers
                 prepared.add(kind)
         except UserError as error:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from clgen_bench.errors import UserError, unknown
-from clgen_bench.runs.plan import Plan, Request
+from clgen_bench.runs.plan import Draft, Request
 from clgen_bench.sweeps.cell import Cell
 
 _SIGNS = {"ta_acc": 1, "avg_acc": 1, "final_acc": 1, "forgetting": -1, "ta_fid": -1, "final_fid": -1}
@@ -59,7 +59,7 @@ class Tuning:
                 cell.folder.write_record(record | {"tuning": {"select": self.score, "tried": tried}})
 
 
-def require_score(plan: Plan, score: str) -> None:
+def require_score(plan: Draft, score: str) -> None:
     if score.endswith("fid") and not (plan.method.draws and plan.protocol.fid.extractor != "none"):
         raise UserError(f"it has no {score} to select by; that needs a strategy that draws, and an extractor")
     if score == "forgetting" and len(plan.experiences) < 2:

@@ -154,5 +154,5 @@ def test_any_class_name_survives_metrics_csv_and_is_no_formula(tmp_path, name, v
 
 def test_a_result_from_other_code_says_so(tiny, cli, monkeypatch):
     cli(*smoke(tiny))
-    monkeypatch.setattr("clgen_bench.runs.runner.code_version", lambda: "edited")
+    monkeypatch.setattr("clgen_bench.runs.earlier.code_version", lambda: "edited")
     assert "not this one" in cli(*smoke(tiny)).err
