@@ -54,7 +54,7 @@ class Extractor:
         features = []
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
         with exact, torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
-            if self._route == "quick":
+            if self._route == "winograd":
                 return self._quick(images.cpu())
             for batch in images.split(self._batch):
                 colour = batch.to(self.device).expand(-1, 3, -1, -1)
@@ -66,7 +66,7 @@ class Extractor:
     def _route(self) -> str:
         """Each rounds in its own way, so they share no cached features."""
         usual = self.definition["extractor"] == "resnet18" and not self.bfloat16
-        return "quick" if usual and self.device.type == "cpu" and SUITS_THIS_CPU else self.device.type
+        return "winograd" if usual and self.device.type == "cpu" and SUITS_THIS_CPU else self.device.type
 
     @cached_property
     def _quick(self) -> QuickResNet18:

@@ -91,18 +91,38 @@ def _winograd(kernel: Tensor, bias: Tensor, batch: int, size: int, stride: int) 
     into, taps, back = winograd_bases(size, 3, stride)
     at_points = torch.einsum("pr,qc,oirc->pqoi", taps, taps, kernel).flatten(0, 2)
     multiply = _packed(at_points[..., None, None], None, (1, 1, batch), stride=1, groups=len(taps) ** 2)
+    to_points = nn.Sequential(*(_SparseProduct(matrix, batch) for matrix in _on_each_axis(into)))
+    to_pixels = nn.Sequential(*(_SparseProduct(matrix.T, batch) for matrix in _on_each_axis(back)[::-1]))
 
     def convolve(maps: Tensor) -> Tensor:
-        values = _on_both_axes(into, maps.permute(0, 2, 3, 1))
+        values = to_points(maps.permute(0, 2, 3, 1).flatten(0, 2))
         # The batch lies side by side as one wide image, since oneDNN is slow on narrow ones.
-        products = multiply(values.view(1, 1, len(maps), -1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        return _on_both_axes(back.T, products.view(*values.shape[:3], -1)).add_(bias).permute(0, 3, 1, 2)
+        products = multiply(values.view(1, 1, len(maps), -1).permute(0, 3, 1, 2))
+        pixels = to_pixels(products.permute(0, 2, 3, 1).view(len(values), -1)).add_(bias)
+        return pixels.view(len(maps), size // stride, size // stride, -1).permute(0, 3, 1, 2)
 
     return convolve
 
 
-def _on_both_axes(matrix: Tensor, maps: Tensor) -> Tensor:
-    """(count, size, size, channels) -> (count, points, points, channels)"""
-    count, (points, size) = len(maps), matrix.shape
-    rows = matrix.expand(count, -1, -1).bmm(maps.flatten(2)).view(count * points, size, -1)
-    return matrix.expand(len(rows), -1, -1).bmm(rows).view(count, points, points, -1)
+def _on_each_axis(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """For a flattened image: `matrix` down its columns, and then along its rows."""
+    matrix, (points, size) = matrix.contiguous(), matrix.shape
+    return matrix.kron(torch.eye(size)), torch.eye(points).kron(matrix)
+
+
+class _SparseProduct(nn.Module):
+    """Of a matrix with each image's rows of channels. `embedding_bag` takes half the time of a dense product."""
+
+    def __init__(self, matrix: Tensor, batch: int) -> None:
+        super().__init__()
+        self.outputs, self.inputs = matrix.shape
+        used = matrix.abs() > 1e-9
+        self.rows = (used.nonzero()[:, 1] + self.inputs * torch.arange(batch)[:, None]).int()
+        self.factors = matrix[used].repeat(batch, 1)
+        self.starts = F.pad(used.sum(1).repeat(batch).cumsum(0), (1, 0)).int()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        count = len(rows) // self.inputs
+        chosen, factors = self.rows[:count].flatten(), self.factors[:count].flatten()
+        starts = self.starts[: count * self.outputs + 1]
+        return F.embedding_bag(chosen, rows, starts, mode="sum", per_sample_weights=factors, include_last_offset=True)
