@@ -1,5 +1,6 @@
 """The command line: arguments in, exit code out. Each command imports what it needs, so that --help is quick."""
 
+import gc
 import logging
 import sys
 
@@ -33,6 +34,7 @@ app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)  # full collections find nothing, and slow down importing torch
     with outliving_readers():
         _main(arguments)
 
