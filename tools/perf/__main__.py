@@ -7,11 +7,15 @@ from contextlib import chdir
 
 import torch
 
-from tools.perf import commands, default_run, everything, inception, loading, steps, stock
+from tools.perf import against_baseline, commands, default_run, everything, inception, loading, steps, stock
 
 BENCHMARKS = {
     "steps": steps.against_naive,
     "default": default_run.against_the_paper,
+    "step": against_baseline.step,
+    "outside": against_baseline.outside_steps,
+    "start-up": against_baseline.start_up,
+    "many-classes": against_baseline.many_classes,
     "inception": inception.against_torch_fidelity,
     "avalanche": stock.against_avalanche,
     "strategies": everything.strategies,

@@ -14,13 +14,19 @@ SETTINGS = {"iterations": 10, "evaluations": 1, "fid.extractor": "none"}
 FLAGS = [f"--set={key}={value}" for key, value in SETTINGS.items()]
 
 
-def write_benchmarks(per_class=30):
+def write_benchmark(classes, shape, step, name=None):
+    """Of 30 random images a class."""
+    name = name or f"{classes}-classes"
+    images = np.random.default_rng(0).integers(256, size=(classes * 30, *shape), dtype=np.uint8)
+    np.savez(f"{name}.npz", x_train=images, y_train=np.arange(len(images)) % classes)
+    text = f"dataset: {{kind: npz, path: {name}.npz}}\nimage_size: {shape[0]}\nclasses_per_experience: {step}"
+    Path(f"{name}.yaml").write_text(text)
+    return f"{name}.yaml"
+
+
+def write_benchmarks():
     for name, (classes, step, shape) in SIZES.items():
-        images = np.random.default_rng(0).integers(256, size=(classes * per_class, *shape), dtype=np.uint8)
-        np.savez(f"{name}.npz", x_train=images, y_train=np.arange(len(images)) % classes)
-        Path(f"{name}.yaml").write_text(
-            f"dataset: {{kind: npz, path: {name}.npz}}\nimage_size: {shape[0]}\nclasses_per_experience: {step}"
-        )
+        write_benchmark(classes, shape, step, name)
 
 
 def strategies():
