@@ -141,7 +141,8 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 if not isinstance(target.get(parent), dict):
                     target[parent] = {}
                 target = target[parent]
-            target[leaf] = value
+            if not (isinstance(value, Mapping) and isinstance(target.get(leaf), dict)):  # an empty one sets nothing
+                target[leaf] = value
     return merged
 
 
