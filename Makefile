@@ -1,15 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv/oldest
+JOBS ?= 2
 # The versions that the tests and the documented figures use. pyproject.toml admits a range.
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 
-.PHONY: run test lint install data test-slurm perf docs release
+.PHONY: run test lint install data test-oldest test-slurm perf docs release
 
 run: data
 	$(BIN)/clgen-bench run --benchmark fmnist-2cls --strategy introgan
 
 test: data
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses $(JOBS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -31,6 +33,17 @@ data: install
 		apt-get update -qq; apt-get install -y -qq dataset-fashion-mnist || true; \
 	fi
 	$(BIN)/clgen-bench data fetch fashion-mnist
+
+# On the lowest version of each library that pyproject.toml names. uv can choose those, and pip cannot.
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/clgen-bench data fetch fashion-mnist
+	$(OLDEST)/bin/pytest --numprocesses $(JOBS)
+
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet uv
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[test]'
+	touch $@
 
 test-slurm: data
 	tests/slurm/with-slurm $(BIN)/pytest -m slurm tests/slurm

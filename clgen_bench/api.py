@@ -10,11 +10,12 @@ from clgen_bench.config.protocol import Protocol
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.stream import Benchmark
+from clgen_bench.devices.choice import choose_device
 from clgen_bench.errors import UserError
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.runs.finished import FinishedRun
 from clgen_bench.runs.methods import find_strategy
-from clgen_bench.runs.plan import Request, choose_device, make_plan, profile_of, require_mirror
+from clgen_bench.runs.plan import Request, make_plan, profile_of, require_mirror
 from clgen_bench.runs.progress import display
 from clgen_bench.runs.runner import execute
 from clgen_bench.runs.scoring import final_scores, score_again

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from clgen_bench.cli import main
 from clgen_bench.files import cache_path
-from tests.support import write_benchmark
+from tests.support import on_device, write_benchmark
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -45,6 +45,13 @@ def small_fid(tmp_path_factory):
     torch.manual_seed(0)
     torch.save(timm.create_model("test_resnet").state_dict(), path)
     return {"extractor": "timm:test_resnet", "weights": str(path), "samples": 6}
+
+
+@pytest.fixture
+def gpu():
+    """The name of a real GPU if there is one, and otherwise of a simulated one."""
+    with on_device("cuda") as name:
+        yield name
 
 
 class Outcome(NamedTuple):

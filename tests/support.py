@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import safetensors.torch
 import torch
 
 import clgen_bench
+from clgen_bench.devices.simulation import simulated_gpu
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"]
@@ -69,6 +71,12 @@ def trained(strategy, benchmark, experiences=None, **options):
     for experience in benchmark.train_stream[:experiences]:
         learner.train(experience)
     return learner
+
+
+@contextmanager
+def on_device(kind):
+    with nullcontext() if getattr(torch, kind).is_available() else simulated_gpu(kind):
+        yield kind
 
 
 def weights_of(module):

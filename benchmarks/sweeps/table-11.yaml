@@ -3,3 +3,4 @@ benchmark: [mnist-2cls, fmnist-2cls, svhn-2cls, dogs-10cls]
 strategy: [introgan, subset]
 profile: paper
 order: all
+slurm: {gpus: 1}

@@ -5,3 +5,4 @@ profile: paper
 order: 1
 vary:
   exemplar_choice: [image-kmeans, feature-kmeans, random]
+slurm: {gpus: 1}

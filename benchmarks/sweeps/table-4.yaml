@@ -7,3 +7,4 @@ set:
   selection: min
 vary:
   exemplars: [1, 5, 20, 100]
+slurm: {gpus: 1}

@@ -5,3 +5,4 @@ profile: paper
 order: 1
 vary:
   init: [random-all, random-exclusive, improved]
+slurm: {gpus: 1}

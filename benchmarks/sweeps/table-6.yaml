@@ -5,3 +5,4 @@ profile: paper
 order: 1
 vary:
   prototype: [fixed, multi, relative]
+slurm: {gpus: 1}

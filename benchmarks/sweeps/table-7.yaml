@@ -5,3 +5,4 @@ profile: paper
 order: 1
 vary:
   selection: [none, mean, random, max, min]
+slurm: {gpus: 1}

@@ -11,10 +11,13 @@ from torch.optim import Optimizer
 from clgen_bench.checkpoints.graph import Observer, attributes, find
 from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.checkpoints.snapshot import Snapshot
-from clgen_bench.config.code import showing_errors
+from clgen_bench.config.code import explanation, showing_errors
 from clgen_bench.config.layers import Profile
 from clgen_bench.data.fitting import as_size
 from clgen_bench.data.images import ImageShape
+from clgen_bench.devices.arithmetic import Repeatability
+from clgen_bench.devices.choice import choose_device
+from clgen_bench.devices.simulation import DeviceMistake, simulated_gpu
 from clgen_bench.errors import RunFailed, StrategyError, UserError
 from clgen_bench.learners.contract import Learner, Midway
 from clgen_bench.learners.inference import draw_classes
@@ -32,38 +35,46 @@ _STOP = (2, 2)
 class Finding:
     title: str
     problem: str | None
+    skipped: str | None = None
+    """Why it cannot be told."""
 
 
-def check(reference: str | type, image_size: int = 28, settings: Mapping[str, Any] | None = None) -> Iterator[Finding]:
+def check(
+    reference: str | type, image_size: int = 28, settings: Mapping[str, Any] | None = None, device: str = "auto"
+) -> Iterator[Finding]:
     """Each check's finding. It stops early if the strategy cannot run at all."""
-    trial = _Trial(find_strategy(reference), image_size, settings or {})
-    checks: dict[str, Callable[[], None]] = {
+    trial = _Trial(find_strategy(reference), image_size, settings or {}, choose_device(device))
+    checks: dict[str, Callable[[], str | None]] = {
         "trains, and its scores and images have the right shapes and ranges": trial.runs,
         "every trainable weight is in an optimiser": trial.optimises_everything,
         "its generator heeds the labels": trial.heeds_labels,
         "one seed gives one result": trial.repeats,
         "a checkpoint holds all its state": trial.resumes,
+        "its tensors are on the right device, on a simulated GPU": trial.keeps_to_its_device,
     }
     for title, method in checks.items():
         if method == trial.heeds_labels and trial.method.draws != "conditional":
             continue
         if method == trial.optimises_everything and not issubclass(trial.method.cls, Strategy):
             continue  # Avalanche gives its one optimiser every weight
+        if method == trial.keeps_to_its_device and trial.device.type != "cpu":
+            continue  # the real one has shown it
         try:
-            with showing_errors():
-                method()
+            with trial.repeatability.watching(), showing_errors():
+                skipped = method()
         except (UserError, RunFailed) as error:
             yield Finding(title, str(error))
             if method in (trial.runs, trial.repeats):  # the later checks rest on these
                 return
         else:
-            yield Finding(title, None)
+            yield Finding(title, None, skipped)
 
 
-def print_check(reference: str, image_size: int, settings: Mapping[str, Any]) -> None:
+def print_check(reference: str, image_size: int, settings: Mapping[str, Any], device: str) -> None:
     problems = 0
-    for finding in check(reference, image_size, settings):
-        print(f"FAIL  {finding.title}\n      {finding.problem}" if finding.problem else f"ok    {finding.title}")
+    for finding in check(reference, image_size, settings, device):
+        verdict, reason = "FAIL" if finding.problem else "skip", finding.problem or finding.skipped
+        print(f"{verdict}  {finding.title}\n      {reason}" if reason else f"ok    {finding.title}")
         problems += bool(finding.problem)
     if problems:
         raise StrategyError(f"{reference} failed {problems} of the checks; mend what is named above")
@@ -93,14 +104,15 @@ class _Observer(Observer):
 
 
 class _Trial:
-    def __init__(self, method: Method, image_size: int, settings: Mapping[str, Any]) -> None:
+    def __init__(self, method: Method, image_size: int, settings: Mapping[str, Any], device: torch.device) -> None:
+        self.device, self.repeatability = device, Repeatability(device)
         self.settings = method.configure(Profile.of_size("smoke", image_size), settings).settings
         self.method = method.on_networks(self.settings)
         self.shape = ImageShape(1 if image_size == 28 else 3, *as_size(image_size))
         self.benchmark = stand_in(self.shape, _SIZES, per_class=24)
 
-    def fresh(self) -> Learner:
-        return self.method.create(self.shape, sum(_SIZES), self.settings, 0, torch.device("cpu"))
+    def fresh(self, device: torch.device | None = None) -> Learner:
+        return self.method.create(self.shape, sum(_SIZES), self.settings, 0, device or self.device)
 
     def train(self, observer: _Observer, first: int = 0) -> list[Snapshot]:
         states = []
@@ -112,8 +124,9 @@ class _Trial:
 
     def behaviour(self, learner: Learner, experience: int, draws: bool = True) -> dict[str, torch.Tensor]:
         classes = self.benchmark.seen[experience - 1]
+        test = self.benchmark.test_images(range(classes)).to(learner.device)
         with forked_rng(0, learner.device):
-            found = {"its class scores": learner.score_classes(self.benchmark.test_images(range(classes)), classes)}
+            found = {"its class scores": learner.score_classes(test, classes)}
             if draws and learner.drawing_kind():
                 found["its images"] = draw_classes(learner, classes, 2, self.shape).images
         return found
@@ -147,23 +160,28 @@ class _Trial:
         drawn = []
         for label in range(sum(_SIZES)):
             with forked_rng(0, self.learner.device), self.learner.inference():
-                drawn.append(self.learner.as_strategy().draw(torch.full((4,), label)))
+                drawn.append(self.learner.as_strategy().draw(torch.full((4,), label, device=self.device)))
         if all(torch.equal(images, drawn[0]) for images in drawn):
             raise StrategyError(
                 "draw() gives the same images for every label. Feed the labels to the generator, "
                 "or define draw_any(count) in its place"
             )
 
-    def repeats(self) -> None:
+    def inexact(self) -> str | None:
+        obstacle = self.repeatability.obstacle
+        return obstacle and f"{obstacle}; check this with --device cpu"
+
+    def repeats(self) -> str | None:
         self.method.code.require_unchanged(self.method.cls)
         self.train(_Observer(again := self.fresh(), self))
-        if name := self.first_difference(again):
+        if not self.inexact() and (name := self.first_difference(again)):
             raise StrategyError(
                 f"two runs with one seed differ in {name}. Use the global generators of torch, NumPy or random, "
                 "or seed your own from self.seed, and keep nothing in globals or on the class"
             )
+        return self.inexact()
 
-    def resumes(self) -> None:
+    def resumes(self) -> str | None:
         before = _STOP[0] - 1
         moments = {"between experiences": None} | (
             {"mid-experience": self.observer.midway} if self.observer.midway else {}
@@ -171,8 +189,28 @@ class _Trial:
         for moment, midway in moments.items():
             (resumed := self.fresh()).import_state(self.states[before - 1], _SIZES[:before])
             self.train(_Observer(resumed, self, midway), first=before)
-            if name := self.first_difference(resumed):
+            if not self.inexact() and (name := self.first_difference(resumed)):
                 raise StrategyError(
                     f"resumed {moment}, it differs from an unbroken run in {name}. Keep all state in attributes "
                     "(not in globals), and let any state_dict of yours return all of it"
                 )
+        return self.inexact()
+
+    def keeps_to_its_device(self) -> str | None:
+        try:
+            with simulated_gpu() as gpu:
+                learner = self.fresh(gpu)
+                for number, experience in enumerate(self.benchmark.train_stream[:2], 1):  # the second has a past
+                    learner.train_observed(experience, Observer())
+                    self.behaviour(learner, number)
+        except Exception as error:
+            if not (mistake := _mistake_behind(error)):
+                return f"the simulation cannot run it ({type(error).__name__}); check it on a real GPU"
+            raise StrategyError(
+                f"{explanation(mistake)}\nMake tensors with device=self.device, or move them with .to(self.device)"
+            ) from None
+        return None
+
+
+def _mistake_behind(error: BaseException | None) -> DeviceMistake | None:
+    return error if error is None or isinstance(error, DeviceMistake) else _mistake_behind(error.__context__)

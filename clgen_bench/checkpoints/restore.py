@@ -9,7 +9,7 @@ import copy
 import inspect
 import random
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from enum import Enum
 from functools import partial
@@ -27,6 +27,7 @@ from clgen_bench.checkpoints import datasets
 from clgen_bench.checkpoints.capture import cells_of, constant_name
 from clgen_bench.checkpoints.graph import attributes, find, is_constant, is_function, is_output, modules_in
 from clgen_bench.checkpoints.names import Names, same_name
+from clgen_bench.checkpoints.randomness import derive_seed
 from clgen_bench.checkpoints.snapshot import (
     BUFFERS,
     GRADIENT,
@@ -39,10 +40,11 @@ from clgen_bench.checkpoints.snapshot import (
     name_of,
 )
 from clgen_bench.data.images import ImageSet
+from clgen_bench.devices.hardware import can_hold
 from clgen_bench.errors import StrategyError
 
+_CPU = torch.device("cpu")
 _RANDOM: dict[str, Callable[[], Any]] = {
-    "torch._C:Generator": torch.Generator,
     "random:Random": random.Random,
     name_of(np.random.Generator): np.random.default_rng,
     name_of(np.random.RandomState): np.random.RandomState,
@@ -84,6 +86,8 @@ class _Reader:
         code: Iterable[Any],
     ) -> None:
         self.snapshot, self.device, self.given = snapshot, device, given
+        self.from_cpu = device.type != "cpu" and all(_saved_on_cpu(list(snapshot.tree.values())))
+        """The run has moved from the CPU, so the state cannot say which of its tensors belong there."""
         self.examples: dict[type, list[Any]] = defaultdict(list)
         for example in find(object, live).values():
             self.examples[type(example)].append(example)
@@ -132,6 +136,9 @@ class _Reader:
         return kind != "object" or all(name in content for name in parts)
 
     def _make(self, kind: str, content: Any, class_name: str, live: Any, path: str) -> Any:
+        if kind == "random" and class_name == "torch._C:Generator":
+            of_cpu = len(self.snapshot.tensors[content[1][0]]) == len(torch.get_rng_state())
+            return torch.Generator(_CPU if of_cpu else self.device)
         if kind == "random" and class_name in _RANDOM:
             return _RANDOM[class_name]()
         cls = self.names.find(class_name)
@@ -227,14 +234,22 @@ class _Reader:
 
     def _tensor(self, live: Any, class_name: str, name: str, strides: list[int], on_cpu: bool, learns: bool) -> Tensor:
         saved = self.snapshot.tensors[name]
-        # A weight that is made anew goes where the others are, wherever it was saved.
-        elsewhere = self.device if class_name == "Parameter" else "cpu"
-        device = self.device if not on_cpu else live.device if isinstance(live, Tensor) else elsewhere
+        device = self._place(saved, live, on_cpu, class_name == "Parameter")
         tensor = torch.empty_strided(saved.shape, strides, dtype=saved.dtype, device=device).copy_(saved)
         if isinstance(live, nn.Parameter) == (class_name == "Parameter") and self._is_held(live):
             self._later(_refill, live, tensor, learns)
             return live
         return nn.Parameter(tensor, learns) if class_name == "Parameter" else tensor.requires_grad_(learns)
+
+    def _place(self, saved: Tensor, live: Any, on_cpu: bool, is_weight: bool) -> torch.device:
+        if not can_hold(self.device, saved.dtype):
+            return _CPU
+        if not on_cpu:
+            return self.device
+        if not (self.from_cpu or is_weight):
+            return _CPU
+        # An empty tensor, such as that of `ImageSet.empty()`, does not say where a full one goes.
+        return live.device if isinstance(live, Tensor) and (live.numel() or not saved.numel()) else self.device
 
     def _is_held(self, live: Any) -> bool:
         """Optimisers and the weight average hold weights and buffers themselves, so those are refilled."""
@@ -278,7 +293,9 @@ class _Reader:
     def _optimizer(self, content: list[Node], live: Optimizer, path: str, new: bool) -> None:
         before = None if new else [list(group["params"]) for group in live.param_groups]
         groups = self.value(content[0], before, f"{path}.groups")
+        from_cpu, self.from_cpu = self.from_cpu, False  # loading moves what must move; a count of steps may stay
         state = self.value(content[1], None, f"{path}.state")
+        self.from_cpu = from_cpu
         options, defaults = self.value(content[2], None, f"{path}.options")
 
         def load() -> None:
@@ -325,6 +342,16 @@ class _Reader:
         return function
 
 
+def _saved_on_cpu(node: Node) -> Iterator[bool]:
+    """For each tensor in it."""
+    match node:
+        case ["tensor", [str(), _, bool(on_cpu), _], _]:
+            yield on_cpu
+        case list() | dict():
+            for part in node.values() if isinstance(node, dict) else node:
+                yield from _saved_on_cpu(part)
+
+
 def _set(owner: Any, name: str, value: Any) -> None:
     (setattr if isinstance(owner, nn.Module) else object.__setattr__)(owner, name, value)
 
@@ -343,5 +370,9 @@ def _replace_items(mapping: MutableMapping[Any, Any], items: dict[Any, Any]) -> 
 def _set_generator_state(generator: Any, state: Any) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = state
-    else:
+    elif not isinstance(generator, torch.Generator):
         (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+    elif len(state) == len(generator.get_state()):
+        generator.set_state(state.cpu())
+    else:  # each kind of device has its own algorithm
+        generator.manual_seed(derive_seed(*state.tolist()))

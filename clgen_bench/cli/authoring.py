@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clgen_bench.cli.options import Assignments, DataDir, given_settings
+from clgen_bench.cli.options import Assignments, DataDir, Device, given_settings
 from clgen_bench.errors import unknown
 
 
@@ -42,8 +42,9 @@ def check(
     strategy: Annotated[str, Argument(metavar="NAME|FILE.py:CLASS")],
     image_size: Annotated[int, Option(help="From 8 to 256. Images of 28 are grey, and others in colour.")] = 28,
     assignments: Assignments = None,
+    device: Device = "auto",
 ) -> None:
     """Try a strategy in seconds, and explain what is wrong with it."""
     from clgen_bench.authoring.check import print_check
 
-    print_check(strategy, image_size, given_settings(assignments))
+    print_check(strategy, image_size, given_settings(assignments), device)

@@ -11,7 +11,7 @@ Fid = Annotated[
     str | None, Option(metavar="NAME", help="resnet18, inception, inception-tv, timm:NAME, dinov2 or none.")
 ]
 Metric = Annotated[list[str] | None, Option(metavar="NAME|FILE.py:CLASS", help="Also measure this; repeatable.")]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="A folder with the dataset's files.")]
 Restart = Annotated[bool, Option("--restart", help="Delete the run that is in the folder, and start over.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")]

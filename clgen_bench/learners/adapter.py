@@ -20,6 +20,7 @@ from clgen_bench.checkpoints.restore import restore
 from clgen_bench.checkpoints.snapshot import Snapshot, architecture_of, require_same_architecture
 from clgen_bench.data.images import ImageSet, ImageShape, to_floats
 from clgen_bench.data.stream import as_avalanche, training_images
+from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import StrategyError
 from clgen_bench.learners.contract import Drawing, Host, Midway
 from clgen_bench.learners.cost import Cost
@@ -66,7 +67,7 @@ class AvalancheLearner:
         seed_all(derive_seed(self.seed, "experience", experience.current_experience))
         self.strategy.plugins.append(observer)
         try:
-            with self.pace.metering(self.precision):
+            with exact_arithmetic(self.device), self.pace.metering(self.precision):
                 self.strategy.train(experience)
         finally:
             self.strategy.plugins.remove(observer)
@@ -112,7 +113,8 @@ class AvalancheLearner:
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        with self.pace.averaged(), evaluating(modules_in(self.strategy.model, *self._drawing_parts())):
+        modules = modules_in(self.strategy.model, *self._drawing_parts())
+        with self.pace.averaged(), evaluating(modules), exact_arithmetic(self.device):
             yield
 
     def _drawing_parts(self) -> list[Any]:

@@ -9,14 +9,7 @@ from torch.nn.modules.batchnorm import _NormBase
 from torch.optim import Optimizer
 
 from clgen_bench.config.settings import Settings
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+from clgen_bench.devices.hardware import has_bfloat16
 
 
 def training_precision(settings: Settings, device: torch.device) -> str:

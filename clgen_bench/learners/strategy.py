@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from clgen_bench.checkpoints.graph import evaluating, modules_in
 from clgen_bench.config import settings as config
 from clgen_bench.data.images import ImageSet, noisy
+from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import StrategyError
 from clgen_bench.learners.augmentation import moved
 from clgen_bench.learners.optimisation import trainable
@@ -177,7 +178,7 @@ class Strategy(StrategyLearner):
         try:
             weights = nullcontext() if nested else self.average.in_place()
             modules = [] if nested else modules_in(self.own_attributes(), self.method_plugins)
-            with weights, evaluating(modules), self._autocast(False):
+            with weights, evaluating(modules), exact_arithmetic(self.device), self._autocast(False):
                 yield
         finally:
             self._inferring = nested

@@ -23,6 +23,7 @@ from clgen_bench.checkpoints.snapshot import architecture_of
 from clgen_bench.config.settings import Settings
 from clgen_bench.data.images import ImageSet, ImageShape
 from clgen_bench.data.stream import training_images
+from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import RunFailed, StrategyError
 from clgen_bench.learners.cost import Cost, Meter
 from clgen_bench.learners.evaluator import Evaluator
@@ -239,7 +240,7 @@ class StepTemplate(SupervisedTemplate):
     # Overrides of Avalanche's
 
     def train(self, *arguments: Any, **kwargs: Any) -> dict[str, Any]:
-        with self.cost_meter.counting_updates():
+        with exact_arithmetic(self.device), self.cost_meter.counting_updates():
             return super().train(*arguments, **kwargs)
 
     def _before_training_exp(self, **kwargs: Any) -> None:

@@ -32,7 +32,8 @@ _OVER_TIME = ("ta_acc", "avg_acc", "forgetting", "backward_transfer", "ta_fid")
 class Evaluation(Evaluator):
     """Pass it to one strategy as its `evaluator`. `metrics` and `loggers` are Avalanche's own.
 
-    With `fid`, it measures the images of `source`, by default the strategy.
+    With `fid`, it measures the images of `source`, by default the strategy. The FID's network runs on `device`,
+    by default the strategy's.
     """
 
     def __init__(
@@ -43,12 +44,13 @@ class Evaluation(Evaluator):
         source: Any = None,
         evaluations: int = 20,
         loggers: Sequence[BaseLogger] = (),
-        device: str | torch.device = "cpu",
+        device: str | torch.device | None = None,
         extras: Sequence[Chosen] = (),
     ) -> None:
         super().__init__(*metrics, loggers=loggers)
         self.benchmark, self.source, self.evaluations = benchmark, source, evaluations
-        self.fid = ImageMeter(benchmark, fid, torch.device(device)) if fid and fid.extractor != "none" else None
+        self._follows_strategy, where = device is None, torch.device("cpu" if device is None else device)
+        self.fid = ImageMeter(benchmark, fid, where) if fid and fid.extractor != "none" else None
         self.scorer = Scorer(benchmark, self.fid, extras)
         self.rows: list[Row] = []
         self.seconds = 0.0
@@ -68,6 +70,8 @@ class Evaluation(Evaluator):
         self._strategy, self._learner = strategy, learner_of(strategy)
         if self.fid and not (self._learner.drawing_kind() if self.source is None else drawing_kind(self.source)):
             raise StrategyError("FID needs a strategy that draws, or Evaluation(source=...)")
+        if self.fid and self._follows_strategy:
+            self.fid.extractor.move_to(torch.device(strategy.device))
         done = max((row.experience for row in self.rows if row.metric == "confusion"), default=0)
         self._experience = self.benchmark.experience_after(done, self._learner.arriving_labels(), strategy.experience)
         self._first_task = 1 if self._experience == done + 1 else self._experience

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.protocol import FidSettings
+from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.files import cache_path, read_or_make, safe_name
 from clgen_bench.metrics.dinov2 import Dinov2
@@ -29,7 +30,7 @@ class Extractor:
     """uint8 images -> float32 features."""
 
     def __init__(self, settings: FidSettings, device: torch.device) -> None:
-        self.device, self.bfloat16 = device, settings.precision == "bfloat16"
+        self.bfloat16 = settings.precision == "bfloat16"
         dino = Dinov2.parse(settings.extractor) if settings.extractor.startswith("dinov2") else None
         load = (
             partial(_dinov2, dino)
@@ -46,14 +47,18 @@ class Extractor:
             "input_size": size,
             "precision": settings.precision,
         } | ({"model": dino.model} if dino else {})
-        self._network = _with_batch_norm_folded(network.eval()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = _with_batch_norm_folded(network.eval())
+        self.move_to(device)
+
+    def move_to(self, device: torch.device) -> None:
+        self.device, size = device, self.definition["input_size"]
+        self._network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._batch = max(1, _CPU_BATCH_PIXELS // size**2) if device.type == "cpu" else 128
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         features = []
-        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with exact, torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
+        with exact_arithmetic(self.device), torch.autocast(self.device.type, torch.bfloat16, self.bfloat16):
             if self._route == "winograd":
                 return self._quick(images.cpu())
             for batch in images.split(self._batch):

@@ -11,6 +11,7 @@ from clgen_bench.checkpoints.randomness import derive_seed, forked_rng
 from clgen_bench.config.protocol import FidSettings
 from clgen_bench.data.images import ImageSet
 from clgen_bench.data.stream import Benchmark
+from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import UserError
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.inference import draw_classes
@@ -49,7 +50,7 @@ class ImageMeter:
         drawn, seed = drawn.to(_CPU), derive_seed(seed, "fid", experience)
         metrics = {}
         for each in chosen:
-            with forked_rng(seed, self.extractor.device):
+            with forked_rng(seed, self.extractor.device), exact_arithmetic(self.extractor.device):
                 metrics[each] = each.create(real)
         kept = []
         for label, name in enumerate(real.classes):
@@ -73,7 +74,7 @@ class ImageMeter:
     def _score(
         self, chosen: Chosen, metric: Any, samples: Samples, seed: int, class_name: str | None = None
     ) -> list[Measurement]:
-        with forked_rng(seed, self.extractor.device):
+        with forked_rng(seed, self.extractor.device), exact_arithmetic(self.extractor.device):
             value = chosen.score(metric, samples)
         return (
             [] if value is None else [Measurement(chosen.name, value, chosen.variant(self.variant), None, class_name)]

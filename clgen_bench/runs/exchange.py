@@ -17,6 +17,7 @@ from clgen_bench.data.definition import Definition
 from clgen_bench.data.exchange import class_files, new_folder, read_pictures, write_class_folders
 from clgen_bench.data.images import ImageSet
 from clgen_bench.data.stream import Benchmark
+from clgen_bench.devices.choice import choose_device
 from clgen_bench.errors import UserError
 from clgen_bench.files import write
 from clgen_bench.metrics.accuracy import accuracies, confusions
@@ -26,7 +27,7 @@ from clgen_bench.metrics.scorer import BUILT_IN, Scorer, scores_on_test_images
 from clgen_bench.runs.earlier import START_OVER, code_version, stored_record
 from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.finished import FinishedRun
-from clgen_bench.runs.plan import Request, Task, checked_start, choose_device
+from clgen_bench.runs.plan import Request, Task, checked_start
 from clgen_bench.runs.progress import Show
 from clgen_bench.runs.record import library_versions, task_record
 from clgen_bench.runs.scoring import fid_settings
@@ -139,7 +140,7 @@ def _record(task: Task, scorer: Scorer) -> dict[str, Any]:
         "code": dict.fromkeys(("digest", "file", "listing", "unknown")),
         "code_version": code_version(),
         "versions": library_versions(),
-        **dict.fromkeys(("device", "hardware", "threads", "precision")),
+        **dict.fromkeys(("device", "hardware", "threads", "precision", "repeatable")),
     }
 
 

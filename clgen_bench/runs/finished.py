@@ -13,13 +13,13 @@ from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.images import ImageShape
 from clgen_bench.data.stream import Benchmark
+from clgen_bench.devices.choice import choose_device
 from clgen_bench.errors import UserError
 from clgen_bench.learners.contract import Learner
 from clgen_bench.nets.timm_models import without_downloads
 from clgen_bench.runs.earlier import code_difference
 from clgen_bench.runs.methods import Method, find_strategy, is_installed
 from clgen_bench.runs.networks import require_networks
-from clgen_bench.runs.plan import choose_device
 from clgen_bench.runs.storage import load_model
 from clgen_bench.store.folder import RunFolder
 

@@ -18,13 +18,11 @@ from clgen_bench.config.settings import BACKBONE, Settings, shared_value
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.dataset import Dataset
 from clgen_bench.data.definition import Definition
-from clgen_bench.errors import UserError, unknown
+from clgen_bench.errors import UserError
 from clgen_bench.files import safe_name
 from clgen_bench.runs.outline import Outline, released_outline
 
 if TYPE_CHECKING:
-    import torch
-
     from clgen_bench.runs.methods import Method
 
 RUNS = Path("results/runs")
@@ -186,13 +184,3 @@ def require_room(fid: FidSettings, classes: int, image_bytes: int) -> None:
     if fid.extractor != "none" and fid.samples * classes * image_bytes > _MOST_SAMPLE_BYTES:
         most = _MOST_SAMPLE_BYTES // (classes * image_bytes)
         raise UserError(f"fid.samples={fid.samples} of {classes} classes would not fit in memory; the most is {most}")
-
-
-def choose_device(name: str) -> torch.device:
-    import torch
-
-    choices = ["auto", "cpu", *(["cuda"] if torch.cuda.is_available() else [])]
-    choices += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name not in choices:
-        raise unknown("device on this machine:", name, choices)
-    return torch.device(name if name != "auto" else "cuda" if "cuda" in choices else "cpu")

@@ -13,6 +13,7 @@ import torch
 
 from clgen_bench.config.settings import BUDGET
 from clgen_bench.data.images import ImageShape
+from clgen_bench.devices.hardware import hardware_name
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.cost import Cost, departures
 from clgen_bench.metrics.scorer import Scorer
@@ -72,12 +73,11 @@ def measured(costs: Sequence[Cost], record: Record) -> dict[str, Any] | None:
 
 
 def environment(learner: Learner) -> dict[str, Any]:
-    cuda = learner.device.type == "cuda"
     return {
         "code_version": code_version(),
         "versions": library_versions(),
         "device": learner.device.type,
-        "hardware": torch.cuda.get_device_name(learner.device) if cuda else torch.cpu.get_capabilities()["cpu_name"],
+        "hardware": hardware_name(learner.device),
         "threads": torch.get_num_threads(),
         "precision": learner.precision,
     }

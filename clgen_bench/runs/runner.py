@@ -10,6 +10,9 @@ import torch
 from clgen_bench.config.code import raised_by_user, showing_errors
 from clgen_bench.data.images import ImageShape
 from clgen_bench.data.stream import Benchmark
+from clgen_bench.devices.arithmetic import Repeatability
+from clgen_bench.devices.choice import choose_device
+from clgen_bench.devices.hardware import hardware_name
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import write
 from clgen_bench.learners.contract import Learner
@@ -19,11 +22,12 @@ from clgen_bench.metrics.scorer import Scorer
 from clgen_bench.runs.earlier import START_OVER, TO_SCORE, earlier_record, reused
 from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.loggers import logging_to, require_loggers
-from clgen_bench.runs.plan import Plan, choose_device
+from clgen_bench.runs.plan import Plan
 from clgen_bench.runs.progress import Say, Show, to_stderr
 from clgen_bench.runs.record import environment, measured, new_record
 from clgen_bench.runs.scoring import add_scores, as_if_unbroken
 from clgen_bench.runs.session import Session
+from clgen_bench.runs.signals import require_signals
 from clgen_bench.runs.storage import Checkpoint, load_model, save_model
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.store.migration import Record
@@ -40,6 +44,7 @@ def execute(
     say: Say = to_stderr,
 ) -> RunFolder:
     """`loggers` are Avalanche's, and `log` names those of our own."""
+    require_signals()
     where = choose_device(device)
     require_loggers(log)
     if (earlier := earlier_record(plan, folder, restart)) and earlier["status"] == "finished":
@@ -78,7 +83,7 @@ def prepare(
 
 def describe_device(device: torch.device, precision: str) -> str:
     threads = torch.get_num_threads()
-    detail = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{threads} thread{'s' * (threads > 1)}"
+    detail = f"{threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else hardware_name(device)
     return f"training on {device} ({detail}) in {precision}"
 
 
@@ -111,6 +116,8 @@ class _Run:
         self.plan, self.learner, self.evaluator, self.folder, self.log = plan, learner, evaluator, folder, log
         self.record, self.checkpoint = new_record(plan, learner, evaluator.scorer), Checkpoint(plan.config)
         self.resumed, self.opened, self.exits = earlier is not None, False, ExitStack()
+        self.repeatability = Repeatability(learner.device)
+        self.record["repeatable"] = True
         if earlier:
             self._take_up(earlier)
 
@@ -120,6 +127,7 @@ class _Run:
             earlier["resumed_with"] = [*earlier.get("resumed_with", []), changes]
         of_today = {key: self.record[key] for key in ("code", "test_set", "metric_definitions")}
         self.record |= earlier | {"status": "running"} | of_today
+        self.record["repeatable"] = earlier.get("repeatable", earlier["device"] == "cpu") and not changes
         self.record.pop("error", None)
         if self.folder.checkpoint_file.exists():
             self.checkpoint = Checkpoint.load(self.folder.checkpoint_file)
@@ -129,7 +137,7 @@ class _Run:
     def train(self, show: Show) -> None:
         benchmark, checkpoint = self.evaluator.benchmark, self.checkpoint
         session = Session(self.learner, self.evaluator, self.folder, checkpoint, show, self._after_first_step)
-        with session.stopper.installed(), self._recording_failure(), self.exits:
+        with session.stopper.installed(), self._recording_failure(), self.repeatability.watching(), self.exits:
             if self.resumed:
                 self._open()
             if checkpoint.carried:
@@ -145,6 +153,7 @@ class _Run:
             if self.resumed:
                 saved = partial(_saved_learner, self.plan, self.folder, self.learner)
                 self.evaluator.rows = as_if_unbroken(self.evaluator.rows, self.evaluator.scorer, saved)
+            self._record_obstacle()
             self.folder.write_rows(self.evaluator.rows)
             summary = self.evaluator.summary() | {"train_seconds": round(checkpoint.train_seconds, 2)}
             if cost := measured(checkpoint.costs, self.record):
@@ -159,6 +168,13 @@ class _Run:
             for file in self.folder.own_files():
                 file.unlink()
             self._open()
+        self._record_obstacle()
+
+    def _record_obstacle(self) -> None:
+        """At once, since the run may be killed and not meet it again."""
+        if self.repeatability.obstacle and "not_repeatable_because" not in self.record:
+            self.record |= {"repeatable": False, "not_repeatable_because": self.repeatability.obstacle}
+            self.folder.write_record(self.record)
 
     def _open(self) -> None:
         self.opened = True

@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from clgen_bench.errors import Interrupted
+from clgen_bench.errors import Interrupted, UserError
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)  # the last is Slurm's warning, through submitit
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR2")  # the last is Slurm's warning, through submitit
+
+
+def require_signals() -> None:
+    if not all(hasattr(signal, name) for name in _STOP_SIGNALS):
+        raise UserError("runs and sweeps need Linux or macOS; on Windows, install clgen-bench inside WSL")
 
 
 class Stopper:
@@ -20,7 +25,8 @@ class Stopper:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        names = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        numbers = [getattr(signal, name) for name in names]
         before = {number: signal.signal(number, self._handle) for number in numbers}
         try:
             yield

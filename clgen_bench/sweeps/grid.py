@@ -5,14 +5,14 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from clgen_bench.config.parsing import Model, flatten, merge, parse_yaml, read_yaml, validate
 from clgen_bench.data.bare import is_data
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
-from clgen_bench.data.source import Text
 from clgen_bench.errors import UserError
 from clgen_bench.runs.plan import RUNS, Request
+from clgen_bench.sweeps.cluster import SlurmSettings
 
 T = TypeVar("T")
 
@@ -24,19 +24,6 @@ def _as_list(value: Any) -> list[Any]:
 
 
 Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
-
-
-class SlurmSettings(Model):
-    partition: Text | None = None
-    account: Text | None = None
-    gpus: NonNegativeInt = 0
-    """For each run."""
-    cpus: PositiveInt = 2
-    memory_gb: PositiveInt | None = None
-    minutes: PositiveInt = 240
-    """The time limit. A run that reaches it is requeued and resumes."""
-    requeues: NonNegativeInt = 20
-    """How often a run may reach the limit."""
 
 
 Values = dict[str, Annotated[list[Any], Field(min_length=1)]]

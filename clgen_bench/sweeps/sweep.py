@@ -10,8 +10,9 @@ from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import safe_name
 from clgen_bench.reports.terminal import print_table
 from clgen_bench.runs.earlier import earlier_record
-from clgen_bench.runs.plan import Draft, Plan, Request, choose_device, make_draft, make_plan
+from clgen_bench.runs.plan import Draft, Plan, Request, make_draft, make_plan
 from clgen_bench.runs.progress import display, to_stderr
+from clgen_bench.runs.signals import require_signals
 from clgen_bench.store.folder import RunFolder
 from clgen_bench.sweeps.cell import Cell, fingerprint
 from clgen_bench.sweeps.grid import Sweep
@@ -23,11 +24,14 @@ States = list[tuple[Cell, str]]
 def carry_out(
     sweep: Sweep, device: str = "auto", jobs: int | None = None, slurm: bool = False, dry_run: bool = False
 ) -> None:
+    require_signals()
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs {jobs} is out of range; the nearest valid count is 1")
     tuning = Tuning(sweep.requests(), sweep.select)
     planner = make_draft if dry_run else make_plan
     trials, finals = checked_cells(sweep, tuning.trials, planner), checked_cells(sweep, tuning.settled, planner)
+    if slurm and any(state != "finished" for _, state in trials + finals):
+        device = sweep.slurm.device_for(device, sweep.profile)
     if dry_run:
         rows = [(cell.label, state, str(cell.folder.path)) for cell, state in trials + finals]
         print_table(("run", "state", "folder"), [rows])
@@ -69,7 +73,6 @@ def _run(sweep: Sweep, states: States, device: str, jobs: int | None, slurm: boo
             return run_on_slurm(todo, device, jobs, sweep.slurm, sweep.out / "slurm", show)
         from clgen_bench.sweeps.workers import run_here
 
-        choose_device(device)
         return run_here(todo, device, jobs or 1, show)
 
 

@@ -6,15 +6,20 @@ import signal
 import sys
 import threading
 from collections import deque
+from collections.abc import Collection, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle, islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from clgen_bench.config.code import explanation
+from clgen_bench.devices.choice import choose_device, gpu_names, has_gpu
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.runs.pipes import outliving_readers
 from clgen_bench.runs.progress import Show, to_stderr
@@ -39,25 +44,42 @@ class _Worker:
     error: str | None = None
 
 
-def share_out(jobs: int, runs: int, device: str, cores: int, gpus: int) -> list[Slot]:
-    """A GPU each, or the cores in equal parts, and never more jobs than there are of those."""
-    if device.startswith("cuda:"):
-        devices = [device]
-    else:
-        devices = [f"cuda:{index}" for index in range(gpus)] if gpus and device != "cpu" else ["cpu"] * cores
-    count = min(jobs, runs, cores, len(devices))
-    return [Slot(device, cores // count) for device in devices[:count]]
+def share_out(jobs: int, runs: int, devices: Sequence[str], cores: int) -> list[Slot]:
+    """The devices in turn, and the cores in equal parts. A run needs a core even on a GPU, to hand it its work."""
+    count = min(jobs, runs, cores)
+    return [Slot(device, cores // count) for device in islice(cycle(devices), count)]
+
+
+def _context() -> Any:
+    if sys.platform == "darwin":  # its system libraries do not survive a fork
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["clgen_bench.runs.runner", __name__])  # the slow imports, once for all
+    return context
+
+
+def _devices(name: str) -> list[str]:
+    if name not in ("auto", "cuda"):
+        return [name]
+    return (gpu_names() or ["cuda"]) if name == "cuda" or has_gpu() else ["cpu"]
+
+
+def _require_working(devices: Collection[str]) -> None:
+    """In another process, since this one would hold on to memory of each GPU."""
+    if list(devices) != ["cpu"]:
+        with ProcessPoolExecutor(1, _context()) as pool:
+            list(pool.map(choose_device, devices))
 
 
 def run_here(cells: list[Cell], device: str, jobs: int, show: Show) -> dict[str, str]:
     """Returns why each run that failed did so, by its label."""
-    free = share_out(jobs, len(cells), device, torch.get_num_threads(), torch.cuda.device_count())
-    if cells:
-        to_stderr(f"training on {', '.join(dict.fromkeys(slot.device for slot in free))}, {len(free)} at a time")
+    if not cells:
+        return {}
+    free, context = share_out(jobs, len(cells), _devices(device), torch.get_num_threads()), _context()
+    _require_working(devices := dict.fromkeys(slot.device for slot in free))
+    to_stderr(f"training on {', '.join(devices)}, {len(free)} at a time")
     if len(free) < min(jobs, len(cells)):
-        print(f"running {len(free)} at a time, not {jobs}: there are no more cores or GPUs", flush=True)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["clgen_bench.runs.runner", __name__])  # the slow imports, once for all
+        print(f"running {len(free)} at a time, not {jobs}: there are no more cores", flush=True)
     waiting, failures = deque(cells), {}
     workers: dict[Connection, _Worker] = {}
     try:

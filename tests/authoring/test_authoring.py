@@ -66,14 +66,31 @@ def test_a_name_is_never_a_path_or_code(cli):
             "differs from an unbroken run",
         ),
         (STEPS + "undefined", 'mine.py", line 9, in step'),
+        (STEPS + "super().step(images + torch.zeros(28), labels)", "add was given tensors on cpu and cuda"),
+        (
+            STEPS + "super().step(images, labels); self.old_classes and images.numpy()",
+            "NumPy cannot read a tensor on cuda",
+        ),
         ("    def build(self):\n        pass", "must set self.model"),
     ],
 )
 def test_check_explains_each_fault(cli, body, message):
     Path("mine.py").write_text(HEAD + body)
-    result = cli("check", "mine.py:Mine")
+    result = cli("check", "mine.py:Mine", "--device", "cpu")
     assert (result.code, result.out.count("FAIL")) == (2, 1)
     assert message in result.out
+
+
+def test_what_the_simulated_gpu_cannot_run_is_skipped_and_no_fault(cli):
+    Path("mine.py").write_text(HEAD + STEPS + "super().step(images, labels); images.to_sparse().sum()")
+    result = cli("check", "mine.py:Mine", "--device", "cpu")
+    assert (result.code, result.out.count("skip  its tensors")) == (0, 1)
+
+
+def test_check_runs_on_the_device_that_it_is_given(cli, gpu):
+    Path("mine.py").write_text(HEAD + STEPS + "assert images.is_cuda; super().step(images, labels)")
+    result = cli("check", "mine.py:Mine", "--device", gpu)
+    assert (result.code, result.out.count("ok  ")) == (0, 4)
 
 
 def test_another_packages_strategy_is_found_by_its_entry_point(cli, tiny, tmp_path, monkeypatch):

@@ -9,7 +9,8 @@ from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.training.plugins import ReplayPlugin
 
 from clgen_bench import Classifier, Evaluation, RunFailed, Strategy, Trunk, UserError
-from clgen_bench.learners.optimisation import has_bfloat16, parameters_of
+from clgen_bench.devices.hardware import has_bfloat16
+from clgen_bench.learners.optimisation import parameters_of
 from clgen_strategies.finetune import Finetune
 from tests.support import coded_benchmark, same_tensors, smoke, trained, weights_of
 
@@ -109,7 +110,7 @@ def test_a_loss_that_is_not_finite_stops_training_at_its_step():
     ("flags", "expected"), [({"avx2": True, "avx512_f": True}, False), ({"avx512_bf16": True}, True)]
 )
 def test_bfloat16_is_chosen_only_where_the_hardware_has_it(monkeypatch, flags, expected):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags, raising=False)
     assert has_bfloat16(torch.device("cpu")) == expected
     assert (smoke("finetune", coded_benchmark(), precision="auto").precision == "bfloat16") == expected
 

@@ -1,5 +1,7 @@
 """Against a real Slurm. `make test-slurm` starts one."""
 
+import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 
 from clgen_bench import run
 from clgen_bench.runs.storage import Checkpoint
@@ -128,3 +131,75 @@ def test_an_unknown_partition_is_a_clear_error(sweep):
     assert process.returncode == 2
     assert "invalid partition" in output.lower()
     assert "Traceback" not in output
+
+
+# It notes what Slurm has given it.
+WITNESS = """
+import subprocess
+from clgen_strategies.finetune import Finetune
+
+class Witness(Finetune):
+    def end(self):
+        subprocess.run("scontrol show job $SLURM_JOB_ID >job; env -0 >environment", shell=True, check=True)
+"""
+
+
+def seen():
+    variables = (each.partition("=")[::2] for each in Path("environment").read_text().split("\0"))
+    return Path("job").read_text(), dict(variables)
+
+
+@pytest.fixture
+def witnessed(tiny):
+    def command(settings, *options):
+        Path("witness.py").write_text(WITNESS)
+        sweep = {"benchmark": tiny, "strategy": "witness.py:Witness", "profile": "smoke", "out": "my runs"}
+        Path("sweep.yaml").write_text(json.dumps(sweep | {"slurm": {"cpus": 1} | settings}))
+        return [sys.executable, "-m", "clgen_bench", "sweep", "sweep.yaml", "--slurm", *options]
+
+    return command
+
+
+def test_every_option_reaches_the_job_as_it_was_written(witnessed, monkeypatch):
+    monkeypatch.setenv("SBATCH_PARTITION", "nowhere")
+    comment = """it's "#1" \\ $(touch ran)"""
+    settings = {
+        "partition": "urgent",
+        "qos": "normal",
+        "constraint": "fast|fast",
+        "gpus": 1,
+        "gpu_type": "a100",
+        "memory_per_gpu_gb": 3,
+        "minutes": 7,
+        "setup": ["module() { export LOADED=$2; }", "module load cuda/12"],
+        "options": {"comment": comment, "job-name": "mine", "contiguous": True},
+    }
+    slurm(*witnessed(settings, "--device", "cpu"))
+    job, environment = seen()
+    expected = ("Partition=urgent", "Features=fast|fast", "gpu:a100:1", "MemPerTres=gres:gpu:3072", "Contiguous=1")
+    assert [each for each in (*expected, "TimeLimit=00:07:00", "JobName=mine", comment) if each not in job] == []
+    assert (environment["LOADED"], environment["SLURM_GPUS_ON_NODE"]) == ("cuda/12", "1")
+    assert not Path("ran").exists()
+    # Only a cluster that keeps accounts shows a job's QOS.
+    assert "#SBATCH --qos=normal\n" in next(Path("my runs/slurm").glob("*.sh")).read_text()
+
+
+def test_a_sweep_inside_a_job_does_not_inherit_its_settings(witnessed):
+    outer = ["--wait", "--gpus=v100:1", "--mem-per-cpu=123", "--output=outer.log"]
+    slurm("sbatch", *outer, "--wrap", shlex.join(witnessed({"memory_gb": 2})))
+    job, environment = seen()
+    assert "MinMemoryNode=2G" in job
+    assert environment.keys() & {"SLURM_MEM_PER_CPU", "SLURM_GPUS", "CUDA_VISIBLE_DEVICES"} == set()
+
+
+def test_a_failed_line_of_the_setup_stops_the_job(witnessed):
+    result = subprocess.run(witnessed({"setup": ["true", "false", "true"]}), capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "line 2 of slurm.setup failed" in Path(result.stderr.rpartition("; see ")[2].strip()).read_text()
+    assert not Path("job").exists()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the job's GPU would work")
+def test_a_job_whose_gpu_does_not_work_fails_and_says_so(witnessed):
+    result = subprocess.run(witnessed({"gpus": 1}), capture_output=True, text=True)
+    assert (result.returncode, "no CUDA GPU" in result.stderr) == (1, True)

@@ -14,9 +14,9 @@ STRATEGIES = list(REGISTRY.installed())
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_it_passes_the_check(name):
-    findings = list(check(name))
-    assert len(findings) >= 4
-    assert [finding for finding in findings if finding.problem] == []
+    findings = list(check(name, device="cpu"))
+    assert len(findings) >= 5
+    assert [finding for finding in findings if finding.problem or finding.skipped] == []
 
 
 @pytest.mark.parametrize("size", [32, 64])

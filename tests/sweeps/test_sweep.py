@@ -88,17 +88,19 @@ def test_every_cell_is_checked_before_any_starts(tiny, cli, options, message):
     assert not Path("results").exists()
 
 
-@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 16), st.integers(0, 4))
-def test_jobs_never_oversubscribe(jobs, runs, cores, gpus):
-    slots = share_out(jobs, runs, "auto", cores, gpus)
-    assert 1 <= len(slots) <= jobs
-    assert len(slots) <= sum(slot.threads for slot in slots) <= cores
-    assert len({slot.device for slot in slots}) == (len(slots) if gpus else 1)
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 16), st.integers(1, 4))
+def test_jobs_share_the_gpus_evenly_and_never_outnumber_the_cores(jobs, runs, cores, gpus):
+    devices = [f"cuda:{index}" for index in range(gpus)]
+    slots = share_out(jobs, runs, devices, cores)
+    assert len(slots) == min(jobs, runs, cores) <= sum(slot.threads for slot in slots) <= cores
+    loads = [sum(slot.device == device for slot in slots) for device in devices]
+    assert max(loads) - min(loads) <= 1
 
 
 def test_cores_are_shared_out_whole():
-    assert share_out(2, 9, "cpu", 8, gpus=1) == [Slot("cpu", 4)] * 2
-    assert share_out(2, 1, "auto", 8, gpus=0) == [Slot("cpu", 8)]
+    assert share_out(2, 9, ["cpu"], 8) == [Slot("cpu", 4)] * 2
+    assert share_out(2, 1, ["cpu"], 8) == [Slot("cpu", 8)]
+    assert share_out(8, 9, ["cuda:0"], 16) == [Slot("cuda:0", 2)] * 8
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "SIGKILL"])

@@ -7,6 +7,7 @@ from contextlib import chdir
 
 import torch
 
+from clgen_bench.devices.hardware import hardware_name
 from tools.perf import against_baseline, commands, default_run, everything, inception, loading, steps, stock
 
 BENCHMARKS = {
@@ -31,7 +32,7 @@ BENCHMARKS = {
     "large": loading.larger_than_memory,
 }
 
-print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores")
+print(f"{hardware_name(torch.device('cpu'))}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for line in BENCHMARKS[name]():

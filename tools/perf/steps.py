@@ -9,7 +9,8 @@ from avalanche.core import SupervisedPlugin
 
 from clgen_bench import Benchmark, create_strategy, load_benchmark
 from clgen_bench.data.dataset import Dataset, Split
-from clgen_bench.learners.optimisation import LoggedValues, has_bfloat16
+from clgen_bench.devices.hardware import has_bfloat16
+from clgen_bench.learners.optimisation import LoggedValues
 from clgen_bench.learners.stand_in import stand_in
 from tests.strategies.naive import NAIVE
 from tools.perf.timing import seconds
