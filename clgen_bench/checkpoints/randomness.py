@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,12 @@ def set_random_state(state: dict[str, Any], device: torch.device) -> None:
 def forked_rng(seed: int, device: torch.device) -> Iterator[None]:
     """Random numbers from `seed` that leave training's own untouched."""
     state = random_state(device)
-    seed_all(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)  # torch.manual_seed would also reseed GPUs whose state is not saved
+    if device.type != "cpu":
+        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            torch.get_device_module(device).manual_seed(seed)
     try:
         yield
     finally:

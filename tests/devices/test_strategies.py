@@ -7,6 +7,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from clgen_bench import Evaluation, FidSettings, ImageSet, create_strategy, load_run, run, score
+from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.devices.simulation import DeviceMistake
 from clgen_strategies.finetune import Finetune
@@ -120,3 +121,15 @@ def test_an_evaluation_follows_its_strategys_device(gpu, small_fid, given, expec
     with register_module_forward_pre_hook(note):
         strategy.train(benchmark.train_stream[0])
     assert seen == {expected}
+
+
+@pytest.mark.parametrize("kind", ["cpu", "cuda"])
+def test_measuring_on_any_device_leaves_the_gpus_random_numbers_alone(gpu, kind):
+    drawn = []
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        before = torch.cuda.get_rng_state()
+        with forked_rng(0, torch.device(kind)):
+            drawn.append(torch.rand(3, device=kind).tolist())
+        assert torch.equal(torch.cuda.get_rng_state(), before)
+    assert drawn[0] == drawn[1]
