@@ -6,7 +6,7 @@ such rows, so theirs run along the batch.
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -65,7 +65,9 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _Linear.apply(*gradients, *context.maps), None, None
+        if torch.is_grad_enabled():  # a higher derivative is wanted
+            return _Linear.apply(*gradients, *context.maps), None, None
+        return context.maps[0](*gradients), None, None
 
 
 class _Patches:
@@ -103,4 +105,4 @@ def _row_sums(rows: Tensor, sizes: Tensor, rows_a_plane: int, planes: int) -> Ma
     """In each plane, the sums of these rows, so many at a time."""
     chosen = (rows + rows_a_plane * torch.arange(planes)[:, None]).flatten().int()
     starts = F.pad(sizes.repeat(planes).cumsum(0), (1, 0)).int()
-    return partial(F.embedding_bag, chosen, offsets=starts, mode="sum", include_last_offset=True)
+    return lambda table: torch.embedding_bag(table, chosen, starts, include_last_offset=True)[0]
