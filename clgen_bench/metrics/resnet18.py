@@ -48,10 +48,12 @@ class QuickResNet18:
         return torch.cat([self._features(batch) for batch in images.split(_LATE_BATCH)])
 
     def _features(self, images: Tensor) -> Tensor:
-        maps = torch.cat([self._early_maps(batch) for batch in images.split(_EARLY_BATCH)])
+        early = [self._early_maps(batch) for batch in images.split(_EARLY_BATCH)]
+        # For another size of batch, oneDNN may lay out all the weights anew, which takes as long as 500 images.
+        maps = torch.cat([*early, early[0][:1].expand(_LATE_BATCH - len(images), -1, -1, -1)])
         for block in self._late:
             maps = block(maps)
-        return maps.mean((2, 3))
+        return maps[: len(images)].mean((2, 3))
 
     def _early_maps(self, images: Tensor) -> Tensor:
         images = F.interpolate(images / 255, (self._size, self._size), mode="bilinear")
@@ -115,14 +117,12 @@ class _SparseProduct(nn.Module):
 
     def __init__(self, matrix: Tensor, batch: int) -> None:
         super().__init__()
-        self.outputs, self.inputs = matrix.shape
         used = matrix.abs() > 1e-9
-        self.rows = (used.nonzero()[:, 1] + self.inputs * torch.arange(batch)[:, None]).int()
-        self.factors = matrix[used].repeat(batch, 1)
+        self.chosen = (used.nonzero()[:, 1] + matrix.shape[1] * torch.arange(batch)[:, None]).flatten().int()
+        self.factors = matrix[used].repeat(batch)
         self.starts = F.pad(used.sum(1).repeat(batch).cumsum(0), (1, 0)).int()
 
     def forward(self, rows: Tensor) -> Tensor:
-        count = len(rows) // self.inputs
-        chosen, factors = self.rows[:count].flatten(), self.factors[:count].flatten()
-        starts = self.starts[: count * self.outputs + 1]
-        return F.embedding_bag(chosen, rows, starts, mode="sum", per_sample_weights=factors, include_last_offset=True)
+        return F.embedding_bag(
+            self.chosen, rows, self.starts, mode="sum", per_sample_weights=self.factors, include_last_offset=True
+        )
