@@ -33,6 +33,7 @@ from .nets.classifiers import Classifier as Classifier
 from .nets.classifiers import Discriminator as Discriminator
 from .nets.classifiers import RealFakeHead as RealFakeHead
 from .nets.classifiers import Trunk as Trunk
+from .nets.feature_cache import cached_features as cached_features
 from .nets.generators import Generator as Generator
 from .nets.layers import ClassRows as ClassRows
 from .nets.layers import frozen_copy as frozen_copy

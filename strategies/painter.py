@@ -1,4 +1,4 @@
-"""The generator of `introgan-plus`. It draws a thumbnail and then the image, value by value.
+"""The generator of `introgan-plus` for small grey images. It draws a thumbnail and then the image, value by value.
 
 Each value comes from a mixture of logistics (as in PixelCNN++, Salimans et al. 2017), which a small network
 computes from the values around it. Training needs only a few places of an image, so a step is cheap.
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clgen_bench import ImageShape, Settings
+from clgen_strategies.drawer import Drawer
 
 _SHRINK = 4
 """An image's side over its thumbnail's."""
@@ -145,19 +146,16 @@ class Brush(nn.Module):
         return canvas[:, : images[0].numel()].reshape(images.shape)
 
 
-class Painter(nn.Module):
-    """Draws the `classes` of one experience."""
-
+class Painter(Drawer):
     def __init__(self, shape: ImageShape, classes: range, settings: PainterSettings) -> None:
-        super().__init__()
-        self.first_class, self.last_class, self.settings = classes[0], classes[-1], settings
+        super().__init__(classes)
+        self.settings = settings
         small = ImageShape(shape.channels, math.ceil(shape.height / _SHRINK), math.ceil(shape.width / _SHRINK))
         self.coarse = Brush(Layout(small, 6, guided=False), len(classes), 2 * settings.hidden // 3, depth=2)
         self.fine = Brush(Layout(shape, settings.radius, guided=True), len(classes), settings.hidden, depth=3)
 
-    def start_from(self, other: nn.Module) -> None:
-        shared = {name: weight for name, weight in other.state_dict().items() if not name.endswith("label_rows")}
-        self.load_state_dict(shared, strict=False)
+    def matrices(self) -> list[Tensor]:
+        return [layer.weight for layer in self.modules() if isinstance(layer, nn.Linear)]
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         thumbnails, labels = _rounded(F.avg_pool2d(images, _SHRINK, ceil_mode=True)), labels - self.first_class

@@ -1,12 +1,13 @@
 """What is installed and which data is present, for `list` and `data fetch`."""
 
 from pathlib import Path
+from typing import Any
 
 from clgen_bench.config.layers import usual_values
 from clgen_bench.config.parsing import dotted_fields
 from clgen_bench.config.protocol import Protocol
 from clgen_bench.config.registry import STRATEGIES
-from clgen_bench.data import imagenet
+from clgen_bench.data import imagenet, tiny_imagenet
 from clgen_bench.data.benchmarks import benchmark_files, find_benchmark
 from clgen_bench.data.definition import Definition
 from clgen_bench.data.published import PUBLISHED
@@ -68,6 +69,7 @@ def fetch_dataset(name: str, data_dir: Path | None) -> None:
 
 def _presence(definition: Definition, data_dir: Path | None) -> str:
     kind = definition.dataset.kind
-    if folder := imagenet.locate(data_dir) if kind == "imagenet" else PUBLISHED[kind].locate(data_dir):
+    readers: dict[str, Any] = PUBLISHED | {"imagenet": imagenet, "tiny-imagenet": tiny_imagenet}
+    if folder := readers[kind].locate(data_dir):
         return f"in {folder}"
     return f"missing. {imagenet.HOW_TO_GET}" if kind == "imagenet" else f"missing: clgen-bench data fetch {kind}"

@@ -21,6 +21,8 @@ class Profile:
     benchmark: str
     values: Layer
     """What all strategies get."""
+    mirror: bool = False
+    """The benchmark's images keep their classes when mirrored."""
 
     @classmethod
     def of_size(cls, name: str, image_size: int | tuple[int, int]) -> "Profile":
@@ -72,9 +74,9 @@ def usual_values(settings_type: type[Settings], own: Mapping[str, Layer], profil
 
 
 def _usual(own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
-    """`own` has the strategy's defaults, under keys such as "fast", "fast/32" and "fast/svhn-2cls"."""
+    """`own` has the strategy's defaults, under keys such as "fast", "fast/32", "fast/mirror" and "fast/svhn-2cls"."""
     names = [profile.name] if profile.name in PROFILES[nearest_size(profile.image_size)] else ["fast", profile.name]
-    endings = ["", *(f"/{part}" for part in (*profile.size_names, profile.benchmark))]
+    endings = ["", *(f"/{part}" for part in (*profile.size_names, *["mirror"] * profile.mirror, profile.benchmark))]
     keys = [name + ending for name in names for ending in endings]
     own = {key.casefold(): layer for key, layer in own.items()}
     return merge(profile.values, *(own.get(key.casefold(), {}) for key in keys))

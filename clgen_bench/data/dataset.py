@@ -36,6 +36,9 @@ class Split:
         ranks[order] = np.arange(len(order)) - np.searchsorted(self.labels[order], self.labels[order])
         return ranks
 
+    def in_content_order(self) -> "Split":
+        return self[np.lexsort((self.labels, np.array(list(_fingerprints(self)))))]
+
     def hold_out(self, share: float, classes: tuple[str, ...]) -> tuple["Split", "Split"]:
         """The rest, and `share` of each class."""
         counts = np.bincount(self.labels, minlength=len(classes))
@@ -77,6 +80,10 @@ class Dataset:
                 digest.update(part.data)
             digest.update(split.labels.astype("<i8").tobytes())
         return digest.hexdigest()
+
+    def in_content_order(self) -> "Dataset":
+        """The same for all copies of these images, whatever their files' names and order."""
+        return Dataset(self.classes, self.train.in_content_order(), self.test.in_content_order(), self.held_out)
 
     def test_copies(self) -> int:
         """How many test images are exact copies of training images, whatever their labels."""

@@ -116,11 +116,21 @@ class Definition(Model):
                 raise UserError("a dataset of kind arrays is made in Python, by clgen_bench.define_benchmark")
             return self._loaded[None]
         if data_dir not in self._loaded:
-            base = self._file.parent if self._file else Path()
-            data = self.dataset.read(base, data_dir, as_size(self.image_size), self.fit)
+            data = self._read(data_dir, stored_order=False)
             data.require_unseen_test_images(self.name)
             self._loaded[data_dir] = data
         return self._loaded[data_dir]
+
+    def load_matching(self, checksum: str, data_dir: Path | None) -> Dataset | None:
+        """The data as a stored run had it. Those of format 1 had CIFAR in the order of its archive."""
+        data = self.load(data_dir)
+        if data.checksum != checksum and self.dataset.kind in ("cifar10", "cifar100"):
+            data = self._read(data_dir, stored_order=True)
+        return data if data.checksum == checksum else None
+
+    def _read(self, data_dir: Path | None, stored_order: bool) -> Dataset:
+        base = self._file.parent if self._file else Path()
+        return self.dataset.read(base, data_dir, as_size(self.image_size), self.fit, stored_order)
 
 
 def _class_name(entry: str | int, classes: Sequence[str], surely_index: bool) -> str:

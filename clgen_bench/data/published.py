@@ -15,6 +15,8 @@ from pathlib import Path
 
 from clgen_bench.data import formats
 from clgen_bench.data.dataset import Dataset
+from clgen_bench.data.folder import read_folder
+from clgen_bench.data.pixels import Stated
 from clgen_bench.errors import UserError
 from clgen_bench.files import cache_path, lock_for, write
 
@@ -33,6 +35,8 @@ class Published:
     """The one download that holds all the files, if there is one."""
     suffix: str = ""
     debian: Path | None = None
+    content: str | None = None
+    """The checksum of its images in the order of their content, if it is also taken as class folders."""
 
     @property
     def cache(self) -> Path:
@@ -44,11 +48,13 @@ class Published:
             folders = [data_dir / self.torchvision_folder, data_dir / self.name, data_dir / "raw", data_dir]
         else:
             folders = [self.cache, *([self.debian] if self.debian else [])]
-        complete = (folder for folder in folders if all(self._file(folder, name) for name in self.checksums))
-        return next(complete, None)
+        return next(filter(self._is_in, folders), None) or self._class_folders(data_dir)
 
-    def load(self, data_dir: Path | None = None) -> Dataset:
+    def load(self, data_dir: Path | None = None, stored_order: bool = False) -> Dataset:
+        """All forms of a dataset give its images in one order, unless `stored_order` asks for that of its files."""
         folder = self.locate(data_dir)
+        if folder and not self._is_in(folder):
+            return self._read_class_folders(folder)
         if folder is None and data_dir:
             missing = next(name for name in self.checksums if not self._file(data_dir, name))
             raise UserError(f"{data_dir} lacks {self.name}'s file {missing}. {self._how_to_get()}")
@@ -62,7 +68,25 @@ class Published:
             except (OSError, ValueError) as error:
                 problem = f"{path} is damaged or is not {self.name} ({error}); remove it"
                 raise UserError(f"{problem}. {self._how_to_get()}") from None
-        return self.read(files)
+        data = self.read(files)
+        return data.in_content_order() if self.content and not stored_order else data
+
+    def _is_in(self, folder: Path) -> bool:
+        return all(self._file(folder, name) for name in self.checksums)
+
+    def _class_folders(self, data_dir: Path | None) -> Path | None:
+        folders = (data_dir / self.name, data_dir) if self.content and data_dir else ()
+        return next((each for each in folders if (each / "train").is_dir() and (each / "test").is_dir()), None)
+
+    def _read_class_folders(self, folder: Path) -> Dataset:
+        data = read_folder(folder, (32, 32), Stated(None, None, None), "train", "test").in_content_order()
+        if data.checksum != self.content:
+            counts = f"{len(data.train.labels):,} training and {len(data.test.labels):,} test images"
+            raise UserError(
+                f"the {counts} of {len(data.classes)} classes in {folder} are not {self.name} pixel for pixel, under "
+                f"its class names; a partial or JPEG copy runs as --benchmark FOLDER. {self._how_to_get()}"
+            )
+        return data
 
     def _file(self, folder: Path, name: str) -> Path | None:
         # Some unpackers name the IDX files train-images.idx3-ubyte.
@@ -165,6 +189,7 @@ _ALL = [
         },
         torchvision_folder="cifar-10-batches-py",
         archive="cifar-10-python.tar.gz",
+        content="b86a4011b3cb1465b3b6905faa8efd769204919f74c5ed2dbfd1e5d09cf0a272",
     ),
     Published(
         "cifar100",
@@ -177,6 +202,7 @@ _ALL = [
         },
         torchvision_folder="cifar-100-python",
         archive="cifar-100-python.tar.gz",
+        content="2c5a2bd0f790a4c56feac0853512fccd7e2b76ac6f6f3aa9e92960bb45c82bcd",
     ),
 ]
 PUBLISHED = {dataset.name: dataset for dataset in _ALL}

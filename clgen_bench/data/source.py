@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, model_validator
 
 from clgen_bench.config.parsing import Model
-from clgen_bench.data import arrays, imagenet, torchvision_sets
+from clgen_bench.data import arrays, imagenet, tiny_imagenet, torchvision_sets
 from clgen_bench.data.columns import Columns
 from clgen_bench.data.csv_table import CsvTable
 from clgen_bench.data.dataset import Dataset
@@ -38,7 +38,7 @@ _ONLY_FOR = {
 class Source(Model):
     kind: Literal[
         "image-folder", "npz", "csv", "parquet", "torchvision", "arrays",
-        "fashion-mnist", "mnist", "svhn", "cifar10", "cifar100", "imagenet",
+        "fashion-mnist", "mnist", "svhn", "cifar10", "cifar100", "tiny-imagenet", "imagenet",
     ]  # fmt: skip
     path: Text | None = None
     name: Text | None = None
@@ -80,7 +80,7 @@ class Source(Model):
     def stated(self, fit: Fit | None) -> Stated:
         return Stated(self.pixel_range, self.background, fit)
 
-    def read(self, base: Path, data_dir: Path | None, size: Size, fit: Fit | None) -> Dataset:
+    def read(self, base: Path, data_dir: Path | None, size: Size, fit: Fit | None, stored_order: bool) -> Dataset:
         """`path` is relative to `base`."""
         path = (base / Path((self.path or "").replace("\\", "/")).expanduser()).resolve()
         if self.kind in _IN_FILES:
@@ -90,8 +90,10 @@ class Source(Model):
             return torchvision_sets.read_torchvision(self.name, folder, size, self.stated(fit))
         if self.kind == "imagenet":
             data = imagenet.read_imagenet(folder, self.synsets or [], size, fit)
+        elif self.kind == "tiny-imagenet":
+            data = tiny_imagenet.load(folder)
         else:
-            data = PUBLISHED[self.kind].load(folder)
+            data = PUBLISHED[self.kind].load(folder, stored_order)
         if data.image_shape[1:] == size:
             return data
         return cached((data.checksum, size, fit), [], partial(arrays.resized, data, size, fit, self.kind))

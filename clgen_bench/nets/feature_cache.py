@@ -29,7 +29,7 @@ def cached_features(network: nn.Module, images: Tensor) -> Tensor:
 
 
 def _known_to(network: nn.Module) -> _Known:
-    weights = [(weight.data_ptr(), weight._version) for weight in network.parameters()]
+    weights = [(weight.data_ptr(), weight._version) for weight in (*network.parameters(), *network.buffers())]
     if network not in _caches or _caches[network][0] != weights:  # a state has been loaded
         _caches[network] = weights, {}
     return _caches[network][1]

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -9,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from clgen_bench.config.parsing import flatten
+from clgen_bench.data.dataset import Dataset
 from clgen_bench.errors import UserError
 from clgen_bench.files import PARTIAL_SUFFIX
 from clgen_bench.runs.outline import Outline
-from clgen_bench.runs.plan import Draft
+from clgen_bench.runs.plan import Draft, Plan, Task
 from clgen_bench.runs.progress import Say
 from clgen_bench.runs.written import BUILT_IN
 from clgen_bench.store.folder import DamagedRecord, RunFolder
@@ -49,6 +51,17 @@ def stored_record(folder: RunFolder, restart: bool) -> Record | None:
     return None if restart else record
 
 
+def as_stored(plan: Plan, record: Record | None) -> Plan:
+    """With its images in the order in which that run had them."""
+    return replace(plan, data=_data_as_stored(plan, record)) if record else plan
+
+
+def _data_as_stored(task: Task, record: Record) -> Dataset:
+    if task.data.checksum == record["dataset_checksum"]:
+        return task.data
+    return task.definition.load_matching(record["dataset_checksum"], task.request.data_dir) or task.data
+
+
 def earlier_record(plan: Draft, folder: RunFolder, restart: bool = False) -> Record | None:
     """The record of this very run, if it has begun and is not to start over. Any other run is refused."""
     if not (record := stored_record(folder, restart)):
@@ -58,7 +71,7 @@ def earlier_record(plan: Draft, folder: RunFolder, restart: bool = False) -> Rec
     # A setting that the user's file has gained since has a default that does what its code did before.
     defaults = type(plan.settings).model_construct().model_dump(mode="json", warnings=False)
     there = _identity(defaults | record["config"], record["experiences"], record["dataset_checksum"])
-    here = _identity(plan.config, plan.experiences, plan.data.checksum)
+    here = _identity(plan.config, plan.experiences, _data_as_stored(plan, record).checksum)
     changes = [
         f"{key} is {there[key]} there, {value} here" for key, value in here.items() if there.get(key, value) != value
     ]

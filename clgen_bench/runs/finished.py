@@ -75,8 +75,8 @@ class FinishedRun:
                 "or in Python give what define_benchmark returns as benchmark="
             )
         definition = find_benchmark(reference)
-        data = definition.load(data_dir)
-        if data.checksum != self.record["dataset_checksum"]:
+        data = definition.load_matching(self.record["dataset_checksum"], data_dir)
+        if data is None:
             raise UserError(f"the data of {definition.name} is not the data that this run was trained on")
         return Benchmark(data.under(self.protocol), self.record["experiences"])
 

@@ -171,7 +171,7 @@ def checked_start(request: Request) -> tuple[Definition, Profile]:
 
 
 def profile_of(definition: Definition, name: str) -> Profile:
-    return Profile(name, definition.image_size, definition.name, definition.profile(name))
+    return Profile(name, definition.image_size, definition.name, definition.profile(name), definition.mirror)
 
 
 def require_mirror(settings: Settings, definition: Definition | None) -> None:

@@ -19,7 +19,7 @@ from clgen_bench.learners.contract import Learner
 from clgen_bench.metrics.evaluation import Evaluation
 from clgen_bench.metrics.grids import as_png, fixed_noise_images
 from clgen_bench.metrics.scorer import Scorer
-from clgen_bench.runs.earlier import START_OVER, TO_SCORE, earlier_record, reused
+from clgen_bench.runs.earlier import START_OVER, TO_SCORE, as_stored, earlier_record, reused
 from clgen_bench.runs.extra_metrics import extra_metrics
 from clgen_bench.runs.loggers import logging_to, require_loggers
 from clgen_bench.runs.plan import Plan
@@ -49,6 +49,7 @@ def execute(
     require_loggers(log)
     if (earlier := earlier_record(plan, folder, restart)) and earlier["status"] == "finished":
         return reused(folder, say)
+    plan = as_stored(plan, earlier)
     learner, evaluator = prepare(plan, where, loggers, earlier)
     with folder.locked():
         earlier = earlier_record(plan, folder, restart)  # again, now that no other process can change it

@@ -68,7 +68,7 @@ def test_numbers_in_an_order_are_refused_only_if_the_two_readings_differ(tmp_pat
 
 
 def test_each_built_in_benchmark_is_named_as_its_file():
-    assert len(benchmark_files()) == 6
+    assert len(benchmark_files()) == 8
     for name in benchmark_files():
         definition = find_benchmark(name)
         assert definition.name == name

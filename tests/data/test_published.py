@@ -3,21 +3,23 @@ import hashlib
 import io
 import pickle
 import tarfile
-import threading
 from dataclasses import replace
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 import scipy.io
 import torchvision
+from PIL import Image
+from safetensors.torch import load_file
 
-from clgen_bench import UserError, load_benchmark
+from clgen_bench import UserError, load_benchmark, run
+from clgen_bench.config.protocol import Protocol
 from clgen_bench.data import formats
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.published import PUBLISHED
-from tests.support import Trap
+from clgen_bench.runs.finished import FinishedRun
+from tests.support import Trap, same_tensors
 
 RANDOM = np.random.default_rng(0)
 
@@ -46,15 +48,6 @@ def write(folder, files, rename=str, pack=bytes):
 
 def packed(folder, files=IDX):
     return write(folder, files, "{}.gz".format, gzip.compress)
-
-
-@pytest.fixture
-def server(tmp_path):
-    (root := tmp_path / "served").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield root, f"http://127.0.0.1:{http.server_port}/"
-        http.shutdown()
 
 
 @pytest.fixture
@@ -154,6 +147,10 @@ def test_svhn_matches_torchvision_and_order_1_starts_with_the_digits_1_and_2(sma
         load_benchmark("svhn-2cls", class_order=[1, 2], data_dir=tmp_path / "data")
 
 
+def labelled(split):
+    return sorted(zip(map(bytes, np.asarray(split.images)), split.labels, strict=True))
+
+
 @pytest.mark.parametrize(("name", "classes", "prefix"), [("cifar10", 10, ""), ("cifar100", 100, "fine_")])
 def test_cifar_matches_torchvision_unpacked_or_downloaded(small, server, tmp_path, monkeypatch, name, classes, prefix):
     def content(file):
@@ -166,9 +163,10 @@ def test_cifar_matches_torchvision_unpacked_or_downloaded(small, server, tmp_pat
     folder = write(tmp_path / "data" / dataset.torchvision_folder, files)
     monkeypatch.setattr(torchvision.datasets.cifar, "check_integrity", lambda *_: True)
     reference = getattr(torchvision.datasets, name.upper())(tmp_path / "data")
-    data = dataset.load(tmp_path / "data")
-    assert np.array_equal(data.train.images.transpose(0, 2, 3, 1), reference.data)
-    assert (data.train.labels.tolist(), list(data.classes)) == (reference.targets, reference.classes)
+    stored, data = dataset.load(tmp_path / "data", stored_order=True), dataset.load(tmp_path / "data")
+    assert np.array_equal(stored.train.images.transpose(0, 2, 3, 1), reference.data)
+    assert (stored.train.labels.tolist(), list(stored.classes)) == (reference.targets, reference.classes)
+    assert labelled(data.train) == labelled(stored.train)
 
     with tarfile.open(server[0] / dataset.archive, "w:gz") as archive:
         archive.add(folder, folder.name)
@@ -176,6 +174,57 @@ def test_cifar_matches_torchvision_unpacked_or_downloaded(small, server, tmp_pat
     definition = find_benchmark(f"{name}-{classes // 10 if classes > 10 else 2}cls")
     for order in definition.order_numbers:
         assert sorted(load_benchmark(definition, order).classes) == sorted(data.classes)
+
+
+class TestCifarInClassFolders:
+    @pytest.fixture(autouse=True)
+    def both_forms(self, small, tmp_path, monkeypatch):
+        def content(file):
+            if "meta" in file:
+                return pickle.dumps({"label_names": list("abcdefghij")}, 2)
+            images = pixels(20, 3072)
+            images[1] = images[0]  # CIFAR-100 has such twins under two labels
+            return pickle.dumps({"data": images, "labels": (RANDOM.permutation(20) % 10).tolist()}, 2)
+
+        files = {file: content(file) for file in PUBLISHED["cifar10"].checksums}
+        self.archive, self.folders = write(tmp_path / "archive", files), tmp_path / "folders"
+        dataset = small("cifar10", files)
+        self.stored = dataset.load(self.archive, stored_order=True)
+        monkeypatch.setitem(PUBLISHED, "cifar10", replace(dataset, content=dataset.load(self.archive).checksum))
+        for name, split in (("train", self.stored.train), ("test", self.stored.test)):
+            for number, image, label in zip(RANDOM.permutation(100), split.images, split.labels, strict=False):
+                (folder := self.folders / name / self.stored.classes[label]).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(image.transpose(1, 2, 0)).save(folder / f"{number}.png")
+
+    def test_runs_on_either_form_are_the_same_and_share_a_table(self):
+        folders = [
+            run("cifar10-2cls", "finetune", profile="smoke", settings={"split": "validation"}, data_dir=form, out=out)
+            for form, out in ((self.archive, "runs/a"), (self.folders, "runs/b"))
+        ]
+        one, other = (folder.read_record() for folder in folders)
+        assert one["dataset_checksum"] == other["dataset_checksum"]
+        assert same_tensors(*(load_file(folder.model_file(5)) for folder in folders))
+
+    @pytest.mark.parametrize("fault", ["pixel", "missing", "label"])
+    def test_a_copy_that_differs_is_refused(self, fault):
+        file = next((self.folders / "train/c").iterdir())
+        image = np.array(Image.open(file))
+        file.unlink()
+        image[5, 5, 0] ^= fault == "pixel"
+        if fault != "missing":
+            Image.fromarray(image).save(self.folders / "train" / ("d" if fault == "label" else "c") / file.name)
+        with pytest.raises(UserError, match="not cifar10 pixel for pixel"):
+            load_benchmark("cifar10-2cls", data_dir=self.folders)
+
+    def test_a_run_that_had_the_archives_order_gets_it_again(self, monkeypatch):
+        given = {"profile": "smoke", "settings": {"split": "validation"}, "data_dir": self.archive, "out": "old"}
+        with monkeypatch.context() as patch:
+            patch.setitem(PUBLISHED, "cifar10", replace(PUBLISHED["cifar10"], content=None))
+            folder = run("cifar10-2cls", "finetune", **given)
+        held_out = self.stored.under(Protocol(split="validation")).test
+        found = FinishedRun(folder).benchmark(None, self.archive).test_images(range(10))
+        assert np.array_equal(found.images, held_out.images)
+        assert run("cifar10-2cls", "finetune", **given).read_record() == folder.read_record()
 
 
 def test_our_checksums_are_torchvisions():

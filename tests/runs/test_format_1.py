@@ -21,7 +21,10 @@ from tests.runs.test_finished import grid_after
 
 STORED = Path(__file__).parent / "format-1-states"
 CASES, SETTINGS, stripes = (runpy.run_path(str(STORED / "cases.py"))[name] for name in ("CASES", "SETTINGS", "stripes"))
-WITH_BATCH_NORM = {"dgm", "introgan-32"}
+ONE_LAYER = {"patch": 7, "rounds": 0, "whitening": 0.1, "contrast": 0.01, "threshold": None, "deep_filters": 0}
+ONE_LAYER |= {"components": None, "shrinkage": 3e-4, "directions": 0}
+AS_THEN = {name: {"average_statistics": False} for name in ("dgm", "introgan-32")}
+AS_THEN |= {"slda": ONE_LAYER, "introgan-plus": ONE_LAYER | {"bits": 32, "channels": 32, "sampling_steps": 8}}
 
 
 def unpack(name):
@@ -55,7 +58,7 @@ def test_its_models_predict_and_draw_what_they_did(name, capsys):
 def test_it_resumes_to_the_weights_that_it_would_have_had(name):
     unpack(name)
     strategy, size, own = CASES[name]
-    settings = SETTINGS | own | ({"average_statistics": False} if name in WITH_BATCH_NORM else {})
+    settings = SETTINGS | own | AS_THEN.get(name, {})
     resumed = run(stripes(size), strategy, profile="smoke", settings=settings, out="interrupted", device="cpu")
     now, then = (safetensors.torch.load_file(each.model_file(2)) for each in (resumed, RunFolder(Path("finished"))))
     shared = [key for key in then if key in now and then[key].is_floating_point() and then[key].numel()]

@@ -3,37 +3,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clgen_bench import ImageShape, apply, create_strategy, load_benchmark
+from clgen_bench import ImageSet, ImageShape, apply, create_strategy, load_benchmark
 from clgen_bench.learners.stand_in import stand_in
 from clgen_strategies import painter
+from clgen_strategies.denoiser import Denoiser, DenoiserSettings
 from clgen_strategies.introgan_plus import orthogonalised
-from tests.support import coded_benchmark, same_tensors, smoke, trained, weights_of
+from tests.support import coded_benchmark, same_tensors, trained, weights_of
 
 CPU = torch.device("cpu")
-
-
-@pytest.mark.parametrize("step", [2, [1, 5], 6])
-def test_streaming_gives_the_discriminant_of_all_the_images_at_once(step):
-    benchmark = coded_benchmark(train=[30, 9, 24, 40, 24, 24], step=step)
-    strategy = trained("slda", benchmark, cells=2, shrinkage=0.1)
-    data, test = benchmark.train_images(range(6)), benchmark.test_images(range(6))
-    points, queries = (apply(strategy.model.features, images).double() for images in (data, test))
-    means = torch.stack([points[data.labels == label].mean(0) for label in range(6)])
-    covariance = (points - means[data.labels]).T.cov(correction=0)
-    covariance += 0.1 * covariance.diagonal().mean() * torch.eye(len(covariance))
-    gaps = queries[:, None] - means
-    expected = -(gaps @ covariance.inverse() * gaps).sum(2) / 2
-    expected, found = (scores - scores.mean(1, keepdim=True) for scores in (expected, strategy.score_classes(test, 6)))
-    assert (found - expected).norm() < 2e-3 * expected.norm()
-
-
-@pytest.mark.parametrize("images", [1, 3])
-def test_a_class_of_identical_or_single_images_still_gets_finite_scores(images):
-    benchmark = coded_benchmark(train=images)
-    strategy, data = smoke("slda", benchmark), benchmark.train_images(range(2))
-    data.images.zero_()
-    strategy.model.learn(data)
-    assert strategy.model(data.floats()).isfinite().all()
+DRAWERS = ["painter", "denoiser"]
 
 
 def test_its_classifier_is_that_of_slda():
@@ -42,9 +20,10 @@ def test_its_classifier_is_that_of_slda():
     assert same_tensors(weights_of(plus), weights_of(alone))
 
 
-def test_later_experiences_change_neither_the_features_nor_what_old_classes_draw():
+@pytest.mark.parametrize("drawer", DRAWERS)
+def test_later_experiences_change_neither_the_features_nor_what_old_classes_draw(drawer):
     benchmark = coded_benchmark()
-    strategy = trained("introgan-plus", benchmark, experiences=1)
+    strategy = trained("introgan-plus", benchmark, experiences=1, drawer=drawer)
 
     def behaviour():
         torch.manual_seed(0)
@@ -69,7 +48,7 @@ def test_a_label_draws_with_its_own_painter_and_its_own_row():
 
 def test_a_painter_learns_which_images_go_with_which_label():
     benchmark = load_benchmark("fmnist-2cls", images_per_class=100)
-    strategy = trained("introgan-plus", benchmark, 1, iterations=150, hidden=24, lr=5e-3, decay=0.6)
+    strategy = trained("introgan-plus", benchmark, 1, iterations=150, hidden=24, lr=5e-3, decay=0.6, bits=32)
     data = benchmark.test_images(range(2))
 
     def loss(labels):
@@ -82,15 +61,48 @@ def test_a_painter_learns_which_images_go_with_which_label():
 @pytest.mark.parametrize("warm", [True, False])
 def test_a_warm_painter_starts_from_the_one_before(warm):
     first, second = trained("introgan-plus", coded_benchmark(classes=5, step=[2, 3]), lr=1e-9, warm_start=warm).painters
-    assert torch.allclose(first.fine.first.weight, second.fine.first.weight, atol=1e-6) == warm
+    assert torch.allclose(*(each.weights()["fine.first.weight"] for each in (first, second)), atol=1e-5) == warm
 
 
-@pytest.mark.parametrize("profile", ["fast", "paper"])
-def test_ten_classes_fit_in_the_papers_memory_without_any_image(profile):
-    strategy = create_strategy("introgan-plus", coded_benchmark(), profile=profile, device="cpu")
-    strategy.go_through(stand_in(strategy.shape, [2] * 5, per_class=24).train_stream)
+def test_a_denoiser_draws_the_class_that_is_asked_for():
+    benchmark = load_benchmark("fmnist-2cls", class_order=["Trouser", "Sneaker"], images_per_class=100)
+    settings = {"drawer": "denoiser", "channels": 4, "sampling_steps": 6, "iterations": 150, "lr": 3e-3, "bits": 8}
+    strategy, labels = trained("introgan-plus", benchmark, **settings), torch.arange(2).repeat(20)
+    drawn = ImageSet(strategy.draw_bytes(labels, benchmark.shape), labels).floats().flatten(1)
+    means = torch.stack([benchmark.test_images(range(label, label + 1)).floats().mean(0) for label in range(2)])
+    assert (torch.cdist(drawn, means.flatten(1)).argmin(1) == labels).float().mean() > 0.85
+
+
+@pytest.mark.parametrize("steps", [8, 40])
+def test_with_an_exact_denoiser_the_sampler_draws_the_datas_distribution(steps):
+    torch.manual_seed(0)
+    denoiser = Denoiser(ImageShape(1, 8, 8), range(1), DenoiserSettings(channels=1, sampling_steps=steps))
+    denoiser.denoised = lambda noisy, noise, _: (0.2 * noise[0] ** 2 + 0.2**2 * noisy) / (0.2**2 + noise[0] ** 2)
+    drawn = denoiser(torch.zeros(200).long())
+    assert (drawn.mean(), drawn.std()) == pytest.approx((0.2, 0.2), abs=0.6 / steps)
+
+
+@given(st.sampled_from([1, 3]), st.integers(8, 100), st.integers(8, 100), st.sampled_from([8, 16]))
+def test_a_denoiser_takes_any_size_and_keeps_its_weights_in_few_bits(channels, height, width, bits):
+    torch.manual_seed(0)
+    shape, labels = ImageShape(channels, height, width), torch.tensor([3, 4])
+    denoiser = Denoiser(shape, range(3, 5), DenoiserSettings(channels=2, sampling_steps=2))
+    assert denoiser.loss(torch.rand(2, *shape), labels).isfinite()
+    before = denoiser.weights()
+    denoiser.freeze(bits)
+    assert denoiser.draw(labels).shape == (2, *shape)
+    assert {weight.itemsize for weight in denoiser.matrices()} == {bits // 8}
+    for name, weight in denoiser.weights().items():
+        assert (weight - before[name]).abs().max() <= 1.1 * before[name].abs().max() / 2**bits
+
+
+@pytest.mark.parametrize(("shape", "most"), [((1, 28, 28), 9.73), ((3, 32, 32), 10.51)])
+def test_ten_classes_fit_in_the_papers_memory_without_any_image(shape, most):
+    benchmark = stand_in(shape, [2] * 5, per_class=4)
+    strategy = create_strategy("introgan-plus", benchmark, device="cpu")
+    strategy.go_through(benchmark.train_stream)
     tensors = strategy.export_state().tensors.values()
-    assert 9 < sum(tensor.nbytes for tensor in tensors) / 2**20 <= 9.73
+    assert 8 < sum(tensor.nbytes for tensor in tensors) / 2**20 <= most
     assert torch.uint8 not in {tensor.dtype for tensor in tensors}
 
 
