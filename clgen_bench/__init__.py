@@ -7,6 +7,10 @@ import warnings
 
 import lazy_loader
 
+from clgen_bench.threads import shorten_spinning
+
+shorten_spinning()
+
 # Avalanche warns on import about a solver that only GEM needs.
 warnings.filterwarnings("ignore", message="no QP solver")
 

@@ -11,12 +11,14 @@ from torch.nn import functional as F
 
 from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import UserError, unknown
+from clgen_bench.threads import fit_threads
 
 _ANOTHER_BUILD = "Install a build of torch that suits this GPU and its driver (see docs/devices.md)"
 
 
 def choose_device(name: str | torch.device) -> torch.device:
     """`auto` takes a CUDA GPU if there is one, and never falls back from it to the CPU."""
+    fit_threads()
     name = str(name)
     if name == "auto":
         name = "cuda" if has_gpu() else "cpu"

@@ -25,6 +25,7 @@ from clgen_bench.runs.pipes import outliving_readers
 from clgen_bench.runs.progress import Show, to_stderr
 from clgen_bench.runs.signals import Stopper
 from clgen_bench.sweeps.cell import Cell
+from clgen_bench.threads import fit_threads
 
 _GRACE_SECONDS = 60
 
@@ -75,7 +76,7 @@ def run_here(cells: list[Cell], device: str, jobs: int, show: Show) -> dict[str,
     """Returns why each run that failed did so, by its label."""
     if not cells:
         return {}
-    free, context = share_out(jobs, len(cells), _devices(device), torch.get_num_threads()), _context()
+    free, context = share_out(jobs, len(cells), _devices(device), fit_threads()), _context()
     _require_working(devices := dict.fromkeys(slot.device for slot in free))
     to_stderr(f"training on {', '.join(devices)}, {len(free)} at a time")
     if len(free) < min(jobs, len(cells)):

@@ -8,7 +8,7 @@ from contextlib import chdir
 import torch
 
 from clgen_bench.devices.hardware import hardware_name
-from tools.perf import against_baseline, commands, default_run, everything, inception, loading, steps, stock
+from tools.perf import against_baseline, commands, default_run, everything, inception, loading, steps, stock, threads
 
 BENCHMARKS = {
     "steps": steps.against_naive,
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "outside": against_baseline.outside_steps,
     "start-up": against_baseline.start_up,
     "many-classes": against_baseline.many_classes,
+    "threads": threads.sharing,
     "inception": inception.against_torch_fidelity,
     "avalanche": stock.against_avalanche,
     "strategies": everything.strategies,

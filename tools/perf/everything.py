@@ -1,5 +1,6 @@
 """Every strategy and command on a small input and on a large one: colour, 100 classes."""
 
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from clgen_bench import run
 from clgen_bench.config.registry import STRATEGIES
-from tools.perf.timing import command, seconds
+from tools.perf.timing import command, cpu_seconds
 
 SIZES = {"small": (10, 2, (28, 28, 1)), "large": (100, 50, (32, 32, 3))}
 SETTINGS = {"iterations": 10, "evaluations": 1, "fid.extractor": "none"}
@@ -30,32 +31,36 @@ def write_benchmarks():
 
 
 def strategies():
+    """Through Python, after a run that warms it up."""
     write_benchmarks()
     folders = map(str, count())
 
-    def both_ways(size, name):
-        python = seconds(lambda: run(f"{size}.yaml", name, settings=SETTINGS, out=next(folders)))
-        shell = seconds(lambda: command("run", "--benchmark", f"{size}.yaml", "--strategy", name, *FLAGS))
-        return f"{size} {python:.1f} s in Python, {shell:.1f} s as a command"
+    def timed(size, name):
+        return cpu_seconds(lambda: run(f"{size}.yaml", name, settings=SETTINGS, device="cpu", out=next(folders)))
 
+    timed("small", "finetune")
     for name in STRATEGIES.installed():
-        yield f"{name}: " + "; ".join(both_ways(size, name) for size in SIZES)
+        yield f"{name}: " + ", ".join(f"{size} {timed(size, name):.1f} CPU s" for size in SIZES)
 
 
 def commands():
     write_benchmarks()
-    for size in SIZES:
-        run(f"{size}.yaml", "introgan", settings=SETTINGS, out=size)
+    train = f"run --benchmark SIZE.yaml --strategy introgan --device cpu --out SIZE {' '.join(FLAGS)}"
     for line in (
         "list",
         "list settings introgan",
         "data fetch fashion-mnist",
         "new-strategy mine",
         "check introgan",
-        *(f"run --benchmark {size}.yaml --strategy introgan --out {size} {' '.join(FLAGS)}" for size in SIZES),
-        *(f"sweep --benchmark {size}.yaml --strategy introgan,dgr --seed 0,1,2 --dry-run" for size in SIZES),
-        *(f"sample {size} -n 100" for size in SIZES),
-        *(f"score {size} --fid resnet18 --set fid.samples=10" for size in SIZES),
-        *(f"report {size}" for size in SIZES),
+        "data show SIZE.yaml",
+        "sweep --benchmark SIZE.yaml --strategy introgan,dgr --seed 0,1,2 --dry-run",
+        train,
+        train,  # on the finished folder
+        "sample SIZE -n 100",
+        "score SIZE --fid resnet18 --set fid.samples=10",
+        "export SIZE --out SIZE-export --set fid.samples=10",
+        "import SIZE-export --benchmark SIZE.yaml --name copy --fid none",
+        "report SIZE",
     ):
-        yield f"{line}: {seconds(lambda line=line: command(*line.split())):.1f} s"
+        variants = dict.fromkeys(line.replace("SIZE", size) for size in SIZES)
+        yield f"{line}: " + ", ".join(f"{cpu_seconds(partial(command, *each.split())):.1f} CPU s" for each in variants)

@@ -40,21 +40,24 @@ def _environment(source, folder):
     return os.environ | own | {"OMP_NUM_THREADS": "1"}
 
 
-def taking_turns(script, *arguments):
-    """Runs a file of scripts/ under both versions, and gives the lines that each printed.
-
-    After each line, the script waits for input. So only one runs at a time, and both meet the same machine.
-    """
+def start(script, *arguments, **options):
+    """A file of scripts/, which both versions can run, with pipes to talk to it."""
     command = [sys.executable, "-P", Path(__file__).parent / "scripts" / script, *map(str, arguments)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+
+
+def taking_turns(script, *arguments):
+    """The lines that a script prints under each version.
+
+    After each line, it waits for input. So only one runs at a time, and both meet the same machine.
+    """
     with ExitStack() as stack:
-        started = (subprocess.Popen(command, env=each, **pipes) for each in environments())
-        lines = {stack.enter_context(process): [] for process in started}
+        lines = {stack.enter_context(start(script, *arguments, env=each)): [] for each in environments()}
         while alive := [process for process in lines if process.poll() is None]:
             for process in alive:
                 print(file=process.stdin, flush=True)
                 if line := process.stdout.readline():
                     lines[process].append(line.strip())
                 elif process.wait():
-                    raise subprocess.CalledProcessError(process.returncode, command)
+                    raise subprocess.CalledProcessError(process.returncode, process.args)
     return list(lines.values())

@@ -1,0 +1,25 @@
+"""How many threads torch gets on a CPU, and how they wait. Neither follows the load, which would change results."""
+
+import os
+
+_SPINS = "10000"
+
+
+def shorten_spinning() -> None:
+    """Before torch is imported, since OpenMP reads this once.
+
+    By default a thread that waits for another spins for milliseconds. On a busy machine it then takes the very core that
+    the other one needs.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)
+
+
+def fit_threads() -> int:
+    """Gives torch no more threads than a container's limit, which it does not see, and returns their number."""
+    import torch
+    from joblib import cpu_count
+
+    if not os.environ.get("OMP_NUM_THREADS") and (cores := cpu_count()) < torch.get_num_threads():
+        torch.set_num_threads(cores)
+    return torch.get_num_threads()

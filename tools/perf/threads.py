@@ -1,0 +1,63 @@
+"""A miniature of the default run on a machine that it must share. The times are wall seconds, so keep it idle."""
+
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import product
+from statistics import fmean, median
+
+from tools.perf.versions import environments, start
+
+STEPS = 100
+_OWN_CHOICE = ("OMP_NUM_THREADS", "GOMP_SPINCOUNT")
+
+
+@contextmanager
+def workers():
+    """Two for each version and choice of threads, warmed up. Each has a session of its own, as in a terminal."""
+    with ExitStack() as stack:
+        pairs = {}
+        for version, single in zip(("baseline", "this version"), environments(), strict=True):
+            usual = {key: value for key, value in single.items() if key not in _OWN_CHOICE}
+            for threads, environment in (("by default", usual), ("on one thread", single)):
+                pair = [stack.enter_context(start("threads.py", env=environment, start_new_session=True)) for _ in "ab"]
+                pairs[version, threads] = pair
+        for pair in pairs.values():
+            timed(pair, steps=3)
+        yield pairs
+
+
+def timed(processes, steps=STEPS):
+    for process in processes:
+        print(steps, file=process.stdin, flush=True)
+    return fmean(float(process.stdout.readline()) for process in processes)
+
+
+@contextmanager
+def busy_processes():
+    """On half of the cores."""
+    with ExitStack() as stack:
+        for _ in range(os.cpu_count() // 2):
+            process = subprocess.Popen([sys.executable, "-c", "while True: pass"], start_new_session=True)
+            stack.callback(stack.enter_context(process).kill)
+        yield
+
+
+LOADS = {"alone": (nullcontext, 1), "beside busy processes": (busy_processes, 1), "two at once": (nullcontext, 2)}
+
+
+def compare(pairs, rounds):
+    times = defaultdict(list)
+    for _, (load, (background, runs)), (kind, pair) in product(range(rounds), LOADS.items(), pairs.items()):
+        with background():
+            times[load, *kind].append(timed(pair[:runs]))
+    for load, version in dict.fromkeys(key[:2] for key in times):
+        usual, single = (median(times[load, version, threads]) for threads in ("by default", "on one thread"))
+        yield f"{load}, {version}: {usual:.2f} s by default and {single:.2f} s on one thread, {usual / single:.2f} of it"
+
+
+def sharing():
+    with workers() as pairs:
+        yield from compare(pairs, rounds=3)
