@@ -40,7 +40,7 @@ def _is_own_file(file: str) -> bool:
     path = Path(file).resolve()
     if path.is_relative_to(Path(__file__).resolve().parent.parent):
         return False
-    installed = any(path.is_relative_to(folder) for folder in _library_folders())
+    installed = any(path.is_relative_to(folder) for folder in (*_library_folders(), *_installed_elsewhere()))
     return not installed or any(path.is_relative_to(package) for package in _installed_from_source())
 
 
@@ -54,13 +54,25 @@ def _library_folders() -> list[Path]:
 @cache
 def _installed_from_source() -> set[Path]:
     """What pip installed from a folder or a repository (PEP 610) can change under one version number."""
-    found = set()
-    for folder in _library_folders():
-        for origin in folder.glob("*.dist-info/direct_url.json"):
-            if json.loads(origin.read_bytes()).keys() & {"dir_info", "vcs_info"}:
-                tops = {file.parts[0] for file in Distribution.at(origin.parent).files or []}
-                found |= {folder / top for top in tops - _LIBRARIES - {".."}}
-    return found
+    origins = (origin for folder in _import_folders() for origin in folder.glob("*.dist-info/direct_url.json"))
+    changeable = (each for each in origins if json.loads(each.read_bytes()).keys() & {"dir_info", "vcs_info"})
+    return {package for origin in changeable for package in _packages_of(origin.parent)}
+
+
+@cache
+def _installed_elsewhere() -> set[Path]:
+    """By `pip install --target`, into a folder that may hold the user's files too."""
+    records = (each for folder in _import_folders() - {*_library_folders()} for each in folder.glob("*.dist-info"))
+    return {package for record in records for package in _packages_of(record)}
+
+
+def _import_folders() -> set[Path]:
+    return {*_library_folders(), *(Path(entry).resolve() for entry in sys.path)}
+
+
+def _packages_of(record: Path) -> set[Path]:
+    tops = {file.parts[0] for file in Distribution.at(record).files or []}
+    return {record.parent / top for top in tops - _LIBRARIES - {".."}}
 
 
 class _FileFolder(str):

@@ -9,7 +9,6 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from clgen_bench import Evaluation, FidSettings, ImageSet, create_strategy, load_run, run, score
 from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.config.registry import STRATEGIES
-from clgen_bench.devices.simulation import DeviceMistake
 from clgen_strategies.finetune import Finetune
 from tests.runs.test_resume import Interrupter
 from tests.support import assert_same_run, coded_benchmark, coded_definition, on_device
@@ -53,9 +52,7 @@ def test_a_run_is_scored_on_a_gpu(name, kind, small_fid):
 
 
 @pytest.mark.parametrize("name", STRATEGIES.installed())
-def test_a_run_from_the_cpu_goes_on_with_mps_and_opens_on_the_cpu(name, request):
-    if name in ("slda", "introgan-plus"):
-        request.applymarker(pytest.mark.xfail(raises=DeviceMistake, reason="slda factorises in float64 on the device"))
+def test_a_run_from_the_cpu_goes_on_with_mps_and_opens_on_the_cpu(name):
     small_run(name, "cpu", "run", stop=True, precision="float32")
     with on_device("mps") as device:
         record = small_run(name, device, "run", precision="float32").read_record()
