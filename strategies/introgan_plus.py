@@ -16,12 +16,12 @@ from clgen_strategies.painter import Painter, PainterSettings
 from clgen_strategies.slda import PROFILES, SLDASettings, StreamingLDA
 
 _MOMENTUM = 0.95
-_DRAWING = {"lr": 5e-4, "betas": (0, 0.99), "decay": 0.6, "average": 0.0, "bits": 16}
+_DRAWING = {"lr": 5e-4, "betas": (0, 0.99), "decay": 0.6, "average": 0.0, "bits": 8, "hidden": 160, "places": 44}
 _OWN_PROFILES: dict[str, dict[str, Any]] = {
     "fast": _DRAWING,
     "paper": _DRAWING,
-    "smoke": {"hidden": 6, "radius": 1, "channels": 2, "sampling_steps": 3, "bits": 16},
-    **{f"{name}/{size}": {"drawer": "denoiser", "bits": 8} for name in ("fast", "paper", "smoke") for size in (32, 64)},
+    "smoke": {"hidden": 6, "radius": 1, "channels": 2, "sampling_steps": 3, "bits": 8},
+    **{f"{name}/{size}": {"drawer": "denoiser"} for name in ("fast", "paper", "smoke") for size in (32, 64)},
 }
 
 

@@ -8,7 +8,7 @@ if all classes had arrived at once. Each class may widen that covariance in a fe
 """
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, PositiveFloat, model_validator
@@ -17,15 +17,16 @@ from torch.linalg import solve_triangular
 from torch.nn import functional as F
 
 from clgen_bench import Backbone, ImageSet, ImageShape, Settings, Strategy, UserError, apply, cached_features
+from clgen_strategies.packed_factor import PackedFactor, flat_triangle, square
 from clgen_strategies.patch_features import TINY, PatchFeatures, PatchSettings
 
 _MOST_FEATURES = 25_000
 _SPREAD_IMAGES = 6000
 """Of each class, that give its own directions."""
-_RECIPE = {
+_SHARED = {"patch": 5, "rounds": 10}
+_SMALL = {"filters": 192, "cells": 6, "whitening": 0.03, "components": 4000, "shrinkage": 1e-4, "covariance_bits": 8}
+_LARGE = {
     "filters": 128,
-    "patch": 5,
-    "rounds": 10,
     "cells": 3,
     "whitening": 0.01,
     "contrast": 0.1,
@@ -33,12 +34,13 @@ _RECIPE = {
     "deep_filters": 384,
     "components": 2400,
     "shrinkage": 3e-3,
-    "directions": 6,
+    "directions": 5,
 }
+_FEW = {"filters": 4, "rounds": 1, "deep_filters": 4, "components": 64, "directions": 2}
+_RECIPES = {28: _SHARED | _SMALL, 32: _SHARED | _LARGE, 64: _SHARED | _LARGE}
 PROFILES: dict[str, dict[str, Any]] = {
-    "fast": _RECIPE,
-    "paper": _RECIPE,
-    "smoke": _RECIPE | {"filters": 4, "rounds": 1, "deep_filters": 4, "components": 64, "directions": 2},
+    **{f"{name}/{size}": recipe for name in ("fast", "paper") for size, recipe in _RECIPES.items()},
+    "smoke": _SHARED | _SMALL | _LARGE | _FEW,
     **{f"{name}/mirror": {"flip": True} for name in ("fast", "paper", "smoke")},
 }
 
@@ -46,6 +48,8 @@ PROFILES: dict[str, dict[str, Any]] = {
 class SLDASettings(PatchSettings):
     shrinkage: PositiveFloat = 3e-4
     """Added to the features' variances, as a share of their mean; a large value gives the nearest class mean."""
+    covariance_bits: Literal[8, 16] = 16
+    """Of most stored values of the covariance of principal components. Other features always get 16."""
     directions: Annotated[int, Field(ge=0, le=256)] = 0
     """Each class widens the shared covariance in so many directions, those in which it spreads most."""
     widening: Annotated[float, Field(gt=0, le=1)] = 0.1
@@ -106,7 +110,7 @@ class StreamingLDA(nn.Module):
     means: Tensor
     weights: Tensor
     triangle: Tensor
-    """Of the covariance's Cholesky factor, in 16 bits. Rounding a factor keeps the covariance positive definite."""
+    """Of the covariance's Cholesky factor. Rounding a factor keeps the covariance positive definite."""
 
     def __init__(self, shape: ImageShape, settings: SLDASettings) -> None:
         super().__init__()
@@ -121,7 +125,10 @@ class StreamingLDA(nn.Module):
             raise UserError(f"the backbone gives {size} features, and the covariance has room for {_MOST_FEATURES}")
         self.register_buffer("means", torch.zeros(0, size))
         self.register_buffer("weights", torch.zeros(0, size))
-        self.register_buffer("triangle", torch.zeros(size * (size + 1) // 2, dtype=torch.float16))
+        if settings.covariance_bits == 8 and settings.components and not has_fixed_backbone(settings):
+            self.packed = PackedFactor(size)
+        else:
+            self.register_buffer("triangle", torch.zeros(size * (size + 1) // 2, dtype=torch.float16))
         if settings.directions:
             self.directions = Directions(size, settings.directions, settings.widening)
 
@@ -140,16 +147,25 @@ class StreamingLDA(nn.Module):
         scatter = scatter.cpu()  # not every GPU has float64
         scatter.diagonal().add_(self.shrinkage * scatter.diagonal().mean() + TINY)
 
-        lower = torch.ones_like(scatter, dtype=torch.bool).tril()
-        old = torch.zeros_like(scatter).masked_scatter(lower, self.triangle.cpu().float())
+        old = self.factor()
         scatter.addmm_(old, old.T, alpha=self.images_seen)
         self.images_seen += len(data)
         factor = torch.linalg.cholesky(scatter.double() / self.images_seen)
-        self.triangle = factor[lower].half().to(self.means.device)
+        self.keep(factor)
         weights = torch.cholesky_solve((self.means - self.means.mean(0)).T.cpu().double(), factor)
         self.weights = weights.T.float().to(self.means.device)
         if hasattr(self, "directions"):
             self.directions.learn(centred, old, factor.float())
+
+    def keep(self, factor: Tensor) -> None:
+        if hasattr(self, "packed"):
+            self.packed.keep(factor.float())
+        else:
+            self.triangle = flat_triangle(factor).half().to(self.triangle.device)
+
+    def factor(self) -> Tensor:
+        """On the CPU."""
+        return self.packed.unpacked() if hasattr(self, "packed") else square(self.triangle, self.means.shape[1])
 
     def forward(self, images: Tensor) -> Tensor:
         # A run measures each test image many times. A backbone caches its features by itself.

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from clgen_bench import ImageSet, ImageShape, apply, create_strategy, load_benchmark
 from clgen_strategies import patch_features
+from clgen_strategies.packed_factor import PackedFactor
 from clgen_strategies.patch_features import PatchFeatures, PatchSettings
 from clgen_strategies.slda import Directions
 from tests.support import coded_benchmark, smoke, trained
@@ -13,7 +14,7 @@ from tests.support import coded_benchmark, smoke, trained
 @pytest.mark.parametrize("step", [2, [1, 5], 6])
 def test_streaming_gives_the_discriminant_of_all_the_images_at_once(step):
     benchmark = coded_benchmark(train=[30, 9, 24, 40, 24, 24], step=step)
-    strategy = trained("slda", benchmark, cells=2, shrinkage=0.1, directions=0)
+    strategy = trained("slda", benchmark, cells=2, shrinkage=0.1, directions=0, covariance_bits=16)
     data, test = benchmark.train_images(range(6)), benchmark.test_images(range(6))
     points, queries = (apply(strategy.model.features, images).double() for images in (data, test))
     means = torch.stack([points[data.labels == label].mean(0) for label in range(6)])
@@ -52,6 +53,15 @@ def test_directions_give_each_class_the_likelihood_of_its_widened_covariance(see
             for covariance in (shared + 0.3 * widest @ widest.T, shared)
         )
         torch.testing.assert_close(directions(queries, means)[:, label], own - usual, atol=0.03, rtol=0.01)
+
+
+@given(st.integers(0, 100), st.integers(1, 300))
+def test_a_packed_factor_whitens_nearly_as_the_exact_one_does(seed, size):
+    torch.manual_seed(seed)
+    exact = torch.linalg.cholesky(torch.randn(size, 3 * size).cov().view(size, size))
+    packed = PackedFactor(size)
+    packed.keep(exact)
+    assert torch.linalg.matrix_norm(exact.inverse() @ packed.unpacked() - torch.eye(size), 2) < 0.02
 
 
 def test_k_means_finds_lines_whatever_the_sign_of_their_points():
