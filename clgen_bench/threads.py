@@ -8,8 +8,8 @@ _SPINS = "10000"
 def shorten_spinning() -> None:
     """Before torch is imported, since OpenMP reads this once.
 
-    By default a thread that waits for another spins for milliseconds. On a busy machine it then takes the very core that
-    the other one needs.
+    By default a thread that waits for another spins for milliseconds. On a busy machine it then takes the very core
+    that the other one needs.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)

@@ -22,7 +22,7 @@ from tests.runs.test_finished import grid_after
 STORED = Path(__file__).parent / "format-1-states"
 CASES, SETTINGS, stripes = (runpy.run_path(str(STORED / "cases.py"))[name] for name in ("CASES", "SETTINGS", "stripes"))
 ONE_LAYER = {"patch": 7, "rounds": 0, "whitening": 0.1, "contrast": 0.01, "threshold": None, "deep_filters": 0}
-ONE_LAYER |= {"components": None, "shrinkage": 3e-4, "directions": 0}
+ONE_LAYER |= {"components": None, "shrinkage": 3e-4, "directions": 0, "covariance_bits": 16}
 AS_THEN = {name: {"average_statistics": False} for name in ("dgm", "introgan-32")}
 AS_THEN |= {"slda": ONE_LAYER, "introgan-plus": ONE_LAYER | {"bits": 32, "channels": 32, "sampling_steps": 8}}
 

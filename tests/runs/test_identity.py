@@ -283,3 +283,12 @@ def test_functions_that_are_registered_count_and_annotations_do_not():
         Path("mine.py").write_text(MINE.format(top=top.format(annotation, body), inside="", call="f"))
         found.append(find_strategy("mine.py:Mine").code.digest)
     assert found[0] == found[1] != found[2]
+
+
+def test_a_library_that_pip_put_beside_the_users_files_is_not_their_code():
+    Path("lib-1.dist-info").mkdir()
+    Path("lib-1.dist-info/RECORD").write_text("lib.py,,\n")
+    for name in ("lib", "mine"):
+        Path(f"{name}.py").touch()
+    script = "import lib, mine; from clgen_bench.config.code import is_own; print(is_own('lib'), is_own('mine'))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]

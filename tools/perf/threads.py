@@ -55,7 +55,7 @@ def compare(pairs, rounds):
             times[load, *kind].append(timed(pair[:runs]))
     for load, version in dict.fromkeys(key[:2] for key in times):
         usual, single = (median(times[load, version, threads]) for threads in ("by default", "on one thread"))
-        yield f"{load}, {version}: {usual:.2f} s by default and {single:.2f} s on one thread, {usual / single:.2f} of it"
+        yield f"{load}, {version}: {usual:.2f} s by default, {single:.2f} s on one thread, {usual / single:.2f} of it"
 
 
 def sharing():
