@@ -36,8 +36,9 @@ class Drawer(nn.Module):
         for layer in self.modules():
             if bits in _INTEGERS and isinstance(layer, nn.Linear | nn.Conv2d):
                 largest = layer.weight.abs().amax(tuple(range(1, layer.weight.dim())), keepdim=True)
-                layer.register_buffer("weight_scale", largest.clamp(min=1e-12) / (2 ** (bits - 1) - 1))
-                layer.weight = nn.Parameter((layer.weight / layer.weight_scale).round().to(_INTEGERS[bits]), False)
+                scale = largest.clamp(min=1e-12) / (2 ** (bits - 1) - 1)
+                layer.register_buffer("weight_scale", scale)
+                layer.weight = nn.Parameter((layer.weight / scale).round().to(_INTEGERS[bits]), False)
 
     def weights(self) -> dict[str, Tensor]:
         """All in float32."""

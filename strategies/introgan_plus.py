@@ -16,7 +16,7 @@ from clgen_strategies.painter import Painter, PainterSettings
 from clgen_strategies.slda import PROFILES, SLDASettings, StreamingLDA
 
 _MOMENTUM = 0.95
-_TRAINING = {"lr": 5e-4, "betas": (0, 0.99), "decay": 0.6, "average": 0.0}
+_TRAINING = {"lr": 5e-4, "betas": (0, 0.99), "decay": 0.6, "average": 0.0, "shift": 0}
 _DRAWING = _TRAINING | {"bits": 8, "hidden": 160, "places": 44}
 _OWN_PROFILES: dict[str, dict[str, Any]] = {
     "fast": _DRAWING,

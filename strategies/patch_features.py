@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated
+from typing import Annotated, cast
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -189,7 +189,7 @@ class PatchFeatures(FilterBank):
             sample = shuffled[:_AXES_IMAGES]
             pooled = apply(self.pooled, sample)
             for rotation, layer in zip(self.rotations, self.by_layer(pooled), strict=True):
-                rotation.fit(layer)
+                cast(Rotation, rotation).fit(layer)
             self.kept.copy_(self.rotated(pooled).var(0, correction=0).topk(len(self.kept)).indices)
 
     def lifted(self, images: Tensor) -> Tensor:
