@@ -45,9 +45,9 @@ def test_every_committed_run_is_whole_and_those_offered_have_the_defaults():
 
 
 def test_the_reference_has_todays_settings():
-    definitions = {name: find_benchmark(name) for name in ("fmnist-2cls", "mnist-2cls")}
+    definitions = cache(find_benchmark)
     for run in reference_runs():
-        profile = profile_of(definitions[run.config["benchmark"]], run.config["profile"])
+        profile = profile_of(definitions(run.config["benchmark"]), run.config["profile"])
         settings = find_strategy(run.config["strategy"]).configure(profile, {}).settings
         assert settings.model_dump(mode="json").items() <= run.config.items(), run.folder.path
 
