@@ -1,6 +1,8 @@
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run in two processes
+if wait := os.environ.get("HF_HUB_ETAG_TIMEOUT"):  # the hub's client overflows on a wait of more than 24 days
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(wait), 10**6))
 
 from typing import NamedTuple
 

@@ -51,7 +51,7 @@ def test_our_strategies_use_the_public_api_alone():
 
 
 LAYERS = (
-    "errors files config store data devices nets checkpoints learners plugins metrics runs reports sweeps api "
+    "errors threads files config store data devices nets checkpoints learners plugins metrics runs reports sweeps api "
     "authoring cli"
 )
 

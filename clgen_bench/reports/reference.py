@@ -8,7 +8,6 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from clgen_bench.config.parsing import read_yaml
-from clgen_bench.data.benchmarks import benchmark_files
 from clgen_bench.errors import UserError
 from clgen_bench.reports.comparison import grouped
 from clgen_bench.reports.conditions import Conditions, ScoredImages, on_built_in_benchmark
@@ -20,7 +19,7 @@ _FOLDER = Path(str(files("clgen_reference")))
 
 def reference_runs() -> list[Run]:
     """Each benchmark's are in a folder with its name. The studies, which change settings, are not offered."""
-    runs, _ = find_runs(_FOLDER / benchmark for benchmark in benchmark_files() if (_FOLDER / benchmark).is_dir())
+    runs, _ = find_runs(sorted({file.parents[2] for file in _FOLDER.glob("*/*/*/run.json")} - {_FOLDER / "studies"}))
     return [replace(run, reference=True) for run in runs]
 
 

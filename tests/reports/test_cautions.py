@@ -113,7 +113,7 @@ def test_imported_runs_claim_only_what_they_have(add, beside_others):
     if beside_others:
         add("Scores", 60, imported=True)
         add()
-    report("runs", baseline="Images")
+    report("runs", baseline="Images" if beside_others else None)
     rows, line = cells(table()), csv_lines()["Images"]
     assert [title for title, cell in rows["Images"].items() if cell.text] == ["Strategy", "Runs", "TA-FID[resnet18]"]
     assert flags(table())["Images"] == "Imported from other code's outputs, with no claim on budget or memory."

@@ -65,8 +65,7 @@ def test_a_sweep_file_regenerates_each_committed_run():
         for request in read_sweep(file, {}, {}, []).requests()
     ]
     for run in find_runs([REFERENCE])[0]:
-        if not run.record["benchmark_file"]:  # the CIFAR-10 subset is not distributed
-            assert ([run.config[key] for key in IDENTITY], run.record["changed"]) in planned
+        assert ([run.config[key] for key in IDENTITY], run.record["changed"]) in planned
 
 
 def test_a_run_meets_the_reference_of_its_own_order(rows):
@@ -103,7 +102,7 @@ def test_figures_have_few_of_the_references_rows_unless_they_are_chosen():
     assert len(usual.drawn) <= 10 < len(usual.entries)
     assert {"mine", "lwf [ref.]", "joint [ref.]", usual.entries[0].label} <= {entry.label for entry in usual.drawn}
     chosen = view(rows="mine,er=ER,lwf [ref.]=LwF")
-    assert [entry.title for entry in chosen.drawn] == ["mine", "ER [ref.]", "LwF"]
+    assert [entry.title for entry in chosen.drawn] == ["mine", "ER", "LwF"]
     assert "clgen-bench project" in chosen.cautions[chosen.entries[-1]][0].text
 
 
