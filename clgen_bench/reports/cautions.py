@@ -17,6 +17,8 @@ class Caution(NamedTuple):
     text: str
     never_bold: tuple[str, ...] = ()
     """The scores, such as `ta_fid`, in which the row does not compete for the best."""
+    only_beside: tuple[str, ...] = ()
+    """The scores that it is about, if a table without them has no need of it."""
 
 
 def cautions_for(entry: Entry, comparison: Comparison) -> list[Caution]:
@@ -24,9 +26,8 @@ def cautions_for(entry: Entry, comparison: Comparison) -> list[Caution]:
         *_on_orders(entry, comparison),
         *_on_origin(entry),
         *_on_budget(entry, comparison.conditions),
-        *_on_samples(entry),
     ]
-    return [*map(Caution, texts), *_on_copies(entry)]
+    return [*map(Caution, texts), *_on_samples(entry), *_on_copies(entry)]
 
 
 def _on_orders(entry: Entry, comparison: Comparison) -> Iterator[str]:
@@ -73,11 +74,12 @@ def _measurements(run: Run) -> set[int]:
     return set(Counter(row.experience for row in run.rows["accuracy"] if row.task == 1).values())
 
 
-def _on_samples(entry: Entry) -> Iterator[str]:
+def _on_samples(entry: Entry) -> Iterator[Caution]:
     if any(row.value < 2 for runs in entry.with_fid.values() for run in runs for row in run.rows["samples"]):
-        yield "It drew some class fewer than twice; that class's FID is of a draw from all its images."
+        yield Caution("It drew some class fewer than twice; that class's FID is of a draw from all its images.")
     if any(run.rows["fidelity"] and run.record["strategy"]["draws"] == "unconditional" for run in entry.runs):
-        yield "It cannot be asked for a class; fidelity and CAS take the labels that its own classifier gives."
+        text = "It cannot be asked for a class; fidelity and CAS take the labels that its own classifier gives."
+        yield Caution(text, only_beside=("final_fidelity", "final_cas"))
 
 
 def _on_copies(entry: Entry) -> Iterator[Caution]:

@@ -124,11 +124,16 @@ def _rows(
 ) -> tuple[list[list[list[Cell]]], list[Note]]:
     """The sections, and the cautions that their marks point to."""
     letters = ("".join(word) for length in count(1) for word in product(ascii_lowercase, repeat=length))
-    texts = dict.fromkeys(caution.text for entry in entries for caution in view.cautions[entry])
+    shown = {column.score for column in columns}
+    cautions = {
+        entry: [each.text for each in view.cautions[entry] if not each.only_beside or shown & {*each.only_beside}]
+        for entry in entries
+    }
+    texts = dict.fromkeys(text for own in cautions.values() for text in own)
     marks = dict(zip(texts, letters, strict=False))
 
     def row(entry: Entry) -> list[Cell]:
-        name = Cell(entry.title, marks=",".join(marks[caution.text] for caution in view.cautions[entry]))
+        name = Cell(entry.title, marks=",".join(marks[text] for text in cautions[entry]))
         return [name, *(cell(column, entry) for column in columns)]
 
     sections = [list(map(row, part)) for _, part in groupby(entries, lambda entry: entry.bound is None)]

@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 from tools.perf.versions import environments, start
 
-STEPS = 100
+STEPS = 30
 _OWN_CHOICE = ("OMP_NUM_THREADS", "GOMP_SPINCOUNT")
 
 
@@ -49,15 +49,16 @@ LOADS = {"alone": (nullcontext, 1), "beside busy processes": (busy_processes, 1)
 
 
 def compare(pairs, rounds):
-    times = defaultdict(list)
-    for _, (load, (background, runs)), (kind, pair) in product(range(rounds), LOADS.items(), pairs.items()):
+    for load, (background, runs) in LOADS.items():
+        times = defaultdict(list)
         with background():
-            times[load, *kind].append(timed(pair[:runs]))
-    for load, version in dict.fromkeys(key[:2] for key in times):
-        usual, single = (median(times[load, version, threads]) for threads in ("by default", "on one thread"))
-        yield f"{load}, {version}: {usual:.2f} s by default, {single:.2f} s on one thread, {usual / single:.2f} of it"
+            for _, (kind, pair) in product(range(rounds), pairs.items()):
+                times[kind].append(timed(pair[:runs]))
+        for version in dict.fromkeys(version for version, _ in times):
+            usual, single = (median(times[version, threads]) for threads in ("by default", "on one thread"))
+            yield f"{load}, {version}: {usual:.2f} s by default, {single:.2f} s on one thread, {usual / single:.2f}x"
 
 
 def sharing():
     with workers() as pairs:
-        yield from compare(pairs, rounds=3)
+        yield from compare(pairs, rounds=1)
