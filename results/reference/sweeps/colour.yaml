@@ -1,3 +1,3 @@
 # Give --data-dir if you have the data already.
-benchmark: [cifar10-2cls, cifar100-10cls, tinyimagenet-20cls]
+benchmark: [cifar10-2cls, cifar100-10cls]
 strategy: slda
