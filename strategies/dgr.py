@@ -52,8 +52,5 @@ class DGR(Strategy):
         weights = torch.where(labels >= self.old_classes, ratio, 1 - ratio) if self.old_classes else 1.0
         self.update(scores, (weights * F.cross_entropy(scores, labels, reduction="none")).mean())
 
-    def step_is_fixed(self) -> bool:
-        return True
-
     def draw_any(self, count: int) -> Tensor:
         return self.generator(self.generator.noise(count))

@@ -33,6 +33,3 @@ class ER(Strategy):
         self.update(scores[: len(labels)], F.cross_entropy(scores, targets))
         if isinstance(self.memory, Reservoir):
             self.memory.offer(images, labels)
-
-    def step_is_fixed(self) -> bool:
-        return not self.settings.memory

@@ -9,6 +9,3 @@ class Finetune(Strategy):
     def build(self) -> None:
         self.model = self.make_classifier()
         self.plugins += [ClassInitialisation()]
-
-    def step_is_fixed(self) -> bool:
-        return True

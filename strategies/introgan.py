@@ -68,9 +68,6 @@ class IntroGAN(Strategy):
         critic_loss = discriminator_loss(self.critic(real, images), fake_logits)
         self.update(scores, critic_loss + self.settings.beta * class_loss)
 
-    def step_is_fixed(self) -> bool:
-        return self.settings.refresh_every == 1
-
     def judge(self, fakes: Tensor) -> tuple[Tensor, Tensor]:
         """Their features and their real/fake logits."""
         fakes = self.noisy(fakes)

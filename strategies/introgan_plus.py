@@ -81,9 +81,6 @@ class IntroGANPlus(Strategy):
     def step(self, images: Tensor, labels: Tensor) -> None:
         self.minimize(self.painters[-1].loss(images, labels), self.painter_optimizer)
 
-    def step_is_fixed(self) -> bool:
-        return True
-
     def end(self) -> None:
         self.painters[-1].freeze(self.settings.bits)
 

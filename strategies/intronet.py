@@ -130,8 +130,5 @@ class IntroNet(Strategy):
         scores = self.model.scores(features, anchors, exemplars.labels)
         self.update(scores, F.cross_entropy(scores, labels))
 
-    def step_is_fixed(self) -> bool:
-        return True
-
     def predictor(self) -> Predictor:
         return self.model.predictor()

@@ -9,6 +9,3 @@ class Joint(Strategy):
     def build(self) -> None:
         self.model = self.make_classifier()
         self.plugins += [ExemplarMemory(per_class=None, when="end"), ClassInitialisation("random-exclusive")]
-
-    def step_is_fixed(self) -> bool:
-        return True

@@ -46,9 +46,6 @@ class MeRGANJTR(Strategy):
         self.gan_step(images)
         super().step(*self.next_batch())
 
-    def step_is_fixed(self) -> bool:
-        return True
-
     def gan_step(self, images: Tensor) -> None:
         fakes, wanted, penalty = self.fakes()
         features, fake_logits = self.judge(fakes)

@@ -20,9 +20,6 @@ class MeRGANRA(MeRGANJTR):
         super().begin()
         self.teacher = frozen_copy(self.generator)
 
-    def step_is_fixed(self) -> bool:
-        return True
-
     def gan_step(self, images: Tensor) -> None:
         new_images, _ = self.random_batch(self.data)
         super().gan_step(new_images)

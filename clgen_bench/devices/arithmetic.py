@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
-from clgen_bench.devices.switches import is_on
+from clgen_bench.errors import UserError
 
 _VARIABLE = "CLGEN_BENCH_REPEATABLE"
 _COMPLAINT = "(?s)(.*?) (does not have a deterministic|defaults to a non-deterministic|is not deterministic because)"
@@ -30,7 +30,7 @@ def exact_arithmetic(device: torch.device) -> Iterator[None]:
         _turn_off_short_floats(undo)
         if device.type == "cuda":
             undo.enter_context(torch.cuda.device(device))  # or a bare "cuda" would mean the first GPU
-            if is_on(_VARIABLE):
+            if _repeatability_wanted():
                 _choose_deterministic_kernels(undo)
         yield
 
@@ -43,7 +43,7 @@ class Repeatability:
         self.obstacle: str | None = None
         if device.type == "mps":
             self.obstacle = "torch does not promise equal results on mps"
-        elif self._on_cuda and not is_on(_VARIABLE):
+        elif self._on_cuda and not _repeatability_wanted():
             self.obstacle = f"{_VARIABLE} is 0"
 
     @contextmanager
@@ -63,6 +63,12 @@ class Repeatability:
             self.obstacle = self.obstacle or f"torch cannot repeat {operation} on a GPU"
         else:
             self._show(message, *details, **more)
+
+
+def _repeatability_wanted() -> bool:
+    if (value := os.environ.get(_VARIABLE) or "1") not in ("0", "1"):
+        raise UserError(f"{_VARIABLE} must be 0 or 1, not {value!r}")
+    return value == "1"
 
 
 def _turn_off_short_floats(undo: ExitStack) -> None:

@@ -97,21 +97,6 @@ class Meter(Observer):
         )
 
     @contextmanager
-    def recording(self) -> Iterator["Meter"]:
-        """Gives a meter with the images, updates and gradients that are counted inside, to be added again."""
-        images, gradients = self.cost.images, self._gradients
-        optimizers, weights = self._optimizers.copy(), self._weights.copy()
-        yield (part := Meter())
-        part.cost.images, part._gradients = self.cost.images - images, self._gradients - gradients
-        part._optimizers, part._weights = self._optimizers - optimizers, self._weights - weights
-
-    def add(self, part: "Meter") -> None:
-        self.cost.images += part.cost.images
-        self._gradients += part._gradients
-        self._optimizers.update(part._optimizers)
-        self._weights.update(part._weights)
-
-    @contextmanager
     def counting_updates(self) -> Iterator[None]:
         with register_optimizer_step_post_hook(self._see_update):
             yield

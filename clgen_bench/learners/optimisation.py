@@ -106,11 +106,6 @@ class LoggedValues:
         total, count = self.sums.get(name, (0.0, 0))
         self.sums[name] = total + (value if isinstance(value, Tensor) else float(value)), count + 1
 
-    def include(self, other: "LoggedValues") -> None:
-        for name, (more, added) in other.sums.items():
-            total, count = self.sums.get(name, (0.0, 0))
-            self.sums[name] = total + more, count + added
-
     def means(self) -> dict[str, float]:
         means = {name: float(total) / count for name, (total, count) in self.sums.items()}
         self.sums.clear()

@@ -55,10 +55,6 @@ class Strategy(StrategyLearner):
         scores = self.model(self.mb_x)
         self.update(scores, F.cross_entropy(scores, labels))
 
-    def step_is_fixed(self) -> bool:
-        """Whether all steps of an experience run the same operations, so that a GPU may replay them without Python."""
-        return False
-
     def end(self) -> None:
         """After an experience's last step, while `self.data` is still at hand."""
 

@@ -36,7 +36,6 @@ from clgen_bench.learners.optimisation import (
     replace_parameter,
     training_precision,
 )
-from clgen_bench.learners.step_graph import Stepper
 from clgen_bench.learners.stock_plugins import require_compatible
 from clgen_bench.nets.layers import ClassRows
 
@@ -128,8 +127,6 @@ class StepTemplate(SupervisedTemplate):
     def begin(self) -> None: ...
     @abstractmethod
     def step(self, images: Tensor, labels: Tensor) -> None: ...
-    @abstractmethod
-    def step_is_fixed(self) -> bool: ...
     @abstractmethod
     def end(self) -> None: ...
     @abstractmethod
@@ -285,26 +282,22 @@ class StepTemplate(SupervisedTemplate):
         return model or self.model  # the stock version grows heads when it evaluates on later classes
 
     def training_epoch(self, **kwargs: Any) -> None:
-        stepper = Stepper(self)
         with self.cost_meter.counting_gradients(self.model):
             while self.iteration < self.steps and not self._stop_training:
-                self._iterate(stepper.step, **kwargs)
+                self._take_step(**kwargs)
         self.require_finite_losses()
 
-    def _plain_step(self) -> None:
-        taken = ImageSet.taken
-        with self._autocast(True):
-            self._hook(self.step, self.mb_x, self.mb_y)
-        self.cost_meter.cost.images += ImageSet.taken - taken
-
-    def _iterate(self, take_step: Callable[[], None], **kwargs: Any) -> None:
+    def _take_step(self, **kwargs: Any) -> None:
         decay_rates(self.optimizers, self.iteration, self.steps, self.settings.decay)
         self.next_batch()
         with self.cost_meter.sampling(self.iteration, self.steps):
             self._before_training_iteration(**kwargs)
             self.loss, self._updated = self._make_empty_loss(), False
             self._before_forward(**kwargs)
-            take_step()
+            taken = ImageSet.taken
+            with self._autocast(True):
+                self._hook(self.step, self.mb_x, self.mb_y)
+        self.cost_meter.cost.images += ImageSet.taken - taken
         self.cost_meter.cost.steps += 1
         self.average.update(self.iteration)
         self._watch.end_step()

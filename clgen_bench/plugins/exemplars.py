@@ -97,9 +97,6 @@ class ExemplarMemory(SupervisedPlugin):
             old = (self.data.of_class(label) for label in range(int(new.labels.min())))
             learner_of(strategy).add_to_training(ImageSet.join(part.repeated(class_size) for part in old))
 
-    def is_idle_in_steps(self) -> bool:
-        return not self.again_every
-
     def before_training_iteration(self, strategy: Any, **kwargs: Any) -> None:
         step = strategy.clock.train_exp_iterations
         if self.again_every and step and step % self.again_every == 0:

@@ -8,18 +8,7 @@ from contextlib import chdir
 import torch
 
 from clgen_bench.devices.hardware import hardware_name
-from tools.perf import (
-    against_baseline,
-    commands,
-    default_run,
-    everything,
-    gpu,
-    inception,
-    loading,
-    steps,
-    stock,
-    threads,
-)
+from tools.perf import against_baseline, commands, default_run, everything, inception, loading, steps, stock, threads
 
 BENCHMARKS = {
     "steps": steps.against_naive,
@@ -29,7 +18,6 @@ BENCHMARKS = {
     "start-up": against_baseline.start_up,
     "many-classes": against_baseline.many_classes,
     "threads": threads.sharing,
-    "gpu": gpu.steps,
     "inception": inception.against_torch_fidelity,
     "avalanche": stock.against_avalanche,
     "strategies": everything.strategies,
