@@ -1,8 +1,10 @@
 """How many threads torch gets on a CPU, and how they wait. Neither follows the load, which would change results."""
 
 import os
+from contextlib import AbstractContextManager
+from typing import Any
 
-_SPINS = "10000"
+_SPINS = "300"
 
 
 def shorten_spinning() -> None:
@@ -13,6 +15,13 @@ def shorten_spinning() -> None:
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For NumPy's linear algebra, whose threads never stop spinning: on a busy machine it takes many times as long."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 def fit_threads() -> int:

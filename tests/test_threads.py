@@ -9,7 +9,7 @@ from clgen_bench.threads import fit_threads, shorten_spinning
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"), [({}, "10000"), ({"GOMP_SPINCOUNT": "5"}, "5"), ({"OMP_WAIT_POLICY": "active"}, None)]
+    ("given", "expected"), [({}, "300"), ({"GOMP_SPINCOUNT": "5"}, "5"), ({"OMP_WAIT_POLICY": "active"}, None)]
 )
 def test_threads_spin_briefly_unless_the_user_has_chosen(given, expected):
     with patch.dict(os.environ, given, clear=True):

@@ -9,6 +9,7 @@ from torch_fidelity import metric_fid, metric_kid, metric_prc
 from clgen_bench.errors import UserError
 from clgen_bench.metrics.interface import ClassMetric, ClassSamples
 from clgen_bench.metrics.real import RealImages
+from clgen_bench.threads import one_blas_thread
 
 _NEIGHBOURS = 3
 _KID_SUBSET = 1000
@@ -22,7 +23,8 @@ def fid(generated: Tensor, real: Tensor) -> float:
         if not features.isfinite().all():
             raise UserError("FID got features that are NaN or infinite; check the extractor's weights")
     statistics = (metric_fid.fid_features_to_statistics(features) for features in (generated, real))
-    distance = metric_fid.fid_statistics_to_metric(*statistics, verbose=False)[metric_fid.KEY_METRIC_FID]
+    with one_blas_thread():
+        distance = metric_fid.fid_statistics_to_metric(*statistics, verbose=False)[metric_fid.KEY_METRIC_FID]
     return max(0.0, distance)  # rounding takes equal sets slightly below zero
 
 
@@ -30,7 +32,8 @@ def companions(generated: Tensor, real: Tensor) -> dict[str, float]:
     """KID, precision and recall, as far as there are enough images for each."""
     fewest = min(len(generated), len(real))
     subsets = {"kid_subset_size": min(fewest, _KID_SUBSET), "kid_subsets": _KID_SUBSETS}
-    kid = metric_kid.kid_features_to_metric(generated, real, verbose=False, **subsets)
+    with one_blas_thread():
+        kid = metric_kid.kid_features_to_metric(generated, real, verbose=False, **subsets)
     scores = {"kid": kid[metric_kid.KEY_METRIC_KID_MEAN]}
     if fewest > _NEIGHBOURS:
         found = metric_prc.prc_features_to_metric(generated, real, prc_neighborhood=_NEIGHBOURS, verbose=False)
