@@ -45,6 +45,8 @@ def matching_reference(runs: Sequence[Run]) -> list[Run]:
     wanted, offered = {(Conditions.of(run), run.order) for run in runs}, reference_runs()
     if matching := [run for run in offered if (Conditions.of(run), run.order) in wanted]:
         return matching
+    benchmarks = {run.config["benchmark"] for run in runs}
+    offered = [run for run in offered if run.config["benchmark"] in benchmarks] or offered
     raise UserError(
         f"no reference run has the data, budget and class order of yours, which are {_covered(runs)}. "
         f"The reference has {_covered(offered)}. Use those, or run the baselines yourself and drop --reference"
