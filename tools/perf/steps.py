@@ -71,12 +71,12 @@ def against_classes():
 
 def plus_against_introgan():
     """At 6 classes, the middle of a run, since IntroGAN's step grows with them."""
-    benchmark = stand_in((1, 28, 28), [6], per_class=100)
-    for profile, precision in product(("fast", "paper"), PRECISIONS):
+    for shape, profile, precision in product(((1, 28, 28), (3, 32, 32)), ("fast", "paper"), PRECISIONS):
+        benchmark, case = stand_in(shape, [6], per_class=100), f"{shape[1]} px, {profile}, {precision}"
         plus, plain = (
             step_seconds(name, benchmark, profile, precision=precision) for name in ("introgan-plus", "introgan")
         )
-        yield f"{profile}, {precision}: {plus * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plus / plain:.2f} of it"
+        yield f"{case}: {plus * 1e3:.1f} ms against {plain * 1e3:.1f} ms, {plus / plain:.2f} of it"
 
 
 def logging():
