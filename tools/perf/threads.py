@@ -3,10 +3,8 @@
 import os
 import subprocess
 import sys
-from collections import defaultdict
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import product
-from statistics import fmean, median
+from statistics import fmean
 
 from tools.perf.versions import environments, start
 
@@ -48,17 +46,15 @@ def busy_processes():
 LOADS = {"alone": (nullcontext, 1), "beside busy processes": (busy_processes, 1), "two at once": (nullcontext, 2)}
 
 
-def compare(pairs, rounds):
+def compare(pairs):
     for load, (background, runs) in LOADS.items():
-        times = defaultdict(list)
         with background():
-            for _, (kind, pair) in product(range(rounds), pairs.items()):
-                times[kind].append(timed(pair[:runs]))
+            times = {kind: timed(pair[:runs]) for kind, pair in pairs.items()}
         for version in dict.fromkeys(version for version, _ in times):
-            usual, single = (median(times[version, threads]) for threads in ("by default", "on one thread"))
+            usual, single = times[version, "by default"], times[version, "on one thread"]
             yield f"{load}, {version}: {usual:.2f} s by default, {single:.2f} s on one thread, {usual / single:.2f}x"
 
 
 def sharing():
     with workers() as pairs:
-        yield from compare(pairs, rounds=1)
+        yield from compare(pairs)
