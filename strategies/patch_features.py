@@ -17,7 +17,7 @@ _SOURCE_IMAGES = 1000
 _AXES_IMAGES = 3000
 _FLAT = 0.3
 """A patch with less than this share of the mean contrast is background."""
-_CACHED_IMAGES = 8
+_CACHED_IMAGES = 16
 """The responses to more images fall out of a CPU's cache."""
 _DEEP_CHANNELS, _DEEP_PATCH, _DEEP_CELLS = 32, 3, 2
 TINY = 1e-8

@@ -16,7 +16,7 @@ from clgen_bench.config.parsing import Model
 BACKBONE = ("backbone", "pretrained", "freeze", "backbone_size")
 BUDGET = ("iterations", "batch_size", "width", *BACKBONE, "generator")
 IDENTITY = ("benchmark", "strategy", "profile", "order", "seed")
-_REDEFINABLE = {*BACKBONE, "generator", "crop", "flip"}
+_REDEFINABLE = {*BACKBONE, "generator", "smooth_generator", "crop", "flip"}
 """Strategies that are older than these settings may use their names for something else."""
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -42,6 +42,8 @@ class Settings(Model):
     """The side to which a timm backbone resizes images; null for the one that it needs or was pretrained at."""
     generator: str = "paper"
     """The shared generator: paper, resnet or FILE.py:CLASS (part of the budget)."""
+    smooth_generator: bool = False
+    """The paper's generator repeats pixels in place of its transposed convolutions, which leave a chequered pattern."""
     lr: PositiveFloat = 2e-4
     """Adam's learning rate."""
     betas: tuple[Fraction, Fraction] = (0.5, 0.999)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from clgen_bench.config.networks import PAPER, TIMM, class_of, require_consistent
-from clgen_bench.config.settings import Settings
+from clgen_bench.config.settings import Settings, shared_value
 from clgen_bench.data.images import ImageShape
 from clgen_bench.errors import UserError
 from clgen_bench.nets.classifiers import Discriminator, RealFakeHead, Trunk
@@ -27,7 +27,7 @@ def make_trunk(shape: ImageShape, settings: Settings) -> "Trunk | Backbone":
 
 def make_generator(shape: ImageShape, settings: Settings, conditional: bool) -> NoiseToImages:
     if settings.generator == PAPER:
-        return Generator(shape, settings.width, conditional)
+        return Generator(shape, settings.width, conditional, shared_value(settings, "smooth_generator"))
     return ChosenGenerator(settings.generator, shape, settings.width, conditional)
 
 

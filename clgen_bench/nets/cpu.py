@@ -81,7 +81,7 @@ def _winograd_pays(images: Tensor, kernel: Tensor, size: int) -> bool:
 def halved(images: Tensor, kernel: Tensor) -> Tensor:
     """`down_conv` by Winograd's method."""
     fine, taps, coarse = winograd_bases(images.shape[-1])
-    return _multiplied(images, fine, _on_both_axes(taps, kernel).mT, coarse)
+    return _multiplied(images, fine, _on_both_axes(taps, kernel.transpose(0, 1)), coarse)
 
 
 def doubled(images: Tensor, kernel: Tensor, size: int) -> Tensor:

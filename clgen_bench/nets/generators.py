@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from clgen_bench.data.images import ImageShape
 from clgen_bench.nets.depth import halved_sides, halvings, is_plain, is_residual, level_widths
-from clgen_bench.nets.layers import ClassBatchNorm, ClassRows, Conv, Linear, UpConv
+from clgen_bench.nets.layers import ClassBatchNorm, ClassRows, Conv, Linear, SmoothUpConv, UpConv
 
 
 class _Stage(nn.Module):
@@ -56,7 +56,7 @@ class Generator(NoiseToImages):
     grid = (4, 4)
     sides: tuple[int | None, int | None] = (None, None)
 
-    def __init__(self, shape: ImageShape, width: int, conditional: bool = True) -> None:
+    def __init__(self, shape: ImageShape, width: int, conditional: bool = True, smooth: bool = False) -> None:
         super().__init__()
         residual = self.always_residual or is_residual(shape)
         depth, plain = halvings(shape), is_plain(shape) and not residual
@@ -76,7 +76,7 @@ class Generator(NoiseToImages):
             for index, (inputs, outputs) in enumerate(pairwise([*widths, shape.channels]), 1):
                 odd = all(side % 2 for side in halved_sides(shape, depth - index))
                 norm = None if plain else ClassBatchNorm(inputs, conditional)
-                self.stages.append(_Stage(norm, UpConv(inputs, outputs, odd)))
+                self.stages.append(_Stage(norm, (SmoothUpConv if smooth else UpConv)(inputs, outputs, odd)))
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         images = self.project(noise)

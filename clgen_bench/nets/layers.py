@@ -34,7 +34,7 @@ class Linear(nn.Linear):
         nn.init.zeros_(self.bias)
 
 
-def _reset_strided(layer: "DownConv | UpConv") -> None:
+def _reset_strided(layer: nn.Conv2d | nn.ConvTranspose2d) -> None:
     coarse, fine = layer.weight.shape[:2]
     bound = math.sqrt(12 / (25 * fine + 25 * coarse / 4))
     nn.init.uniform_(layer.weight, -bound, bound)
@@ -65,6 +65,24 @@ class UpConv(nn.ConvTranspose2d):
 
     def forward(self, images: Tensor, output_size: list[int] | None = None) -> Tensor:
         return cpu.up_conv(images, self.weight, self.get_parameter("bias"), odd=not self.output_padding[0])
+
+
+class SmoothUpConv(nn.ConvTranspose2d):
+    """Repeats each pixel, and then convolves 4x4, so that a plain area stays plain (Odena et al. 2016).
+
+    That equals an `UpConv` with a blurred kernel, and so costs no more.
+    """
+
+    def __init__(self, inputs: int, outputs: int, odd: bool = False) -> None:
+        super().__init__(inputs, outputs, 4)
+        self.odd = odd
+
+    def reset_parameters(self) -> None:
+        _reset_strided(self)
+
+    def forward(self, images: Tensor, output_size: list[int] | None = None) -> Tensor:
+        kernel = F.avg_pool2d(self.weight, 2, stride=1, padding=1, divisor_override=2)
+        return cpu.up_conv(images, kernel, self.get_parameter("bias"), self.odd)
 
 
 class Conv(nn.Conv2d):

@@ -100,13 +100,13 @@ class Task:
         used, test = self.used.only(self.classes), self.test_set
         scored = "held-out" if test["held_out"] else self.protocol.split
         copies = f" ({test['copies']:,} of them copies of training images)" if test["copies"] else ""
-        names = " | ".join(", ".join(experience) for experience in self.experiences)
+        count, names = len(self.experiences), " | ".join(map(", ".join, self.experiences))
         if len(self.classes) > _NAMED_CLASSES:
             names = ", ".join([*self.classes[:_NAMED_CLASSES], "..."])
         return (
             f"{self.definition.name}: {len(used.train.labels):,} training and {test['images']:,} {scored} "
             f"images{copies}"
-            f"\n{len(self.classes)} classes in {len(self.experiences)} experiences: {names}"
+            f"\n{len(self.classes)} classes in {count} experience{'s' * (count > 1)}: {names}"
         )
 
 

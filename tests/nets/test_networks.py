@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from clgen_bench import ClassRows, Generator, ImageShape, Trunk
 from clgen_bench.nets import cpu, patches
-from clgen_bench.nets.layers import DownConv, UpConv
+from clgen_bench.nets.layers import DownConv, SmoothUpConv, UpConv
 from clgen_bench.runs.methods import find_strategy
 
 
@@ -125,6 +125,15 @@ def test_wide_convolutions_of_oblong_images_equal_the_plain_ones(monkeypatch):
     monkeypatch.setattr(cpu, "_QUICK_PRODUCTS", True)
     layer, images = DownConv(64, 2), torch.randn(1, 64, 5, 8)
     torch.testing.assert_close(layer(images), F.conv2d(images, layer.weight, layer.bias, 2, 2))
+
+
+@given(st.integers(1, 6), st.integers(1, 6), st.integers(2, 9), st.booleans())
+def test_a_smooth_layer_repeats_pixels_and_convolves(inputs, outputs, side, odd):
+    layer, images = SmoothUpConv(inputs, outputs, odd), torch.randn(2, inputs, side, side)
+    repeated = F.interpolate(images, scale_factor=2)
+    wanted = F.conv_transpose2d(repeated, layer.weight / 2, layer.bias)[..., 2:, 2:]
+    size = 2 * side - odd
+    torch.testing.assert_close(layer(images), wanted[..., :size, :size])
 
 
 def test_initial_weights_have_the_papers_bounds():
