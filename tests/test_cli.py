@@ -20,7 +20,7 @@ from clgen_bench import run
         (["--order", "one"], ["--order", "integer"]),
         (["--seed", "-1"], ["seed -1", "is 0"]),
         (["--fid", "resnet"], ["'resnet'", "did you mean 'resnet18'"]),
-        (["--device", "gpu"], ["'gpu'", "did you mean"]),
+        (["--device", "cdua"], ["'cdua'", "did you mean"]),
         (["--set", "iteration=5"], ["'iteration'", "did you mean 'iterations'"]),
         (["--set", "fid.sample=5"], ["'fid.sample'", "did you mean 'fid.samples'"]),
         (["--set", "iterations=0"], ["iterations=0", "greater than 0"]),
@@ -106,3 +106,10 @@ def test_data_show_calls_a_held_out_fifth_that(tiny, cli):
     Path("b.yaml").write_text(f"dataset: {dataset}\nimage_size: 28\nclasses_per_experience: 2\n")
     lines = [line.split() for line in cli("data", "show", "b.yaml").out.splitlines()]
     assert all(line in lines for line in (["index", "class", "train", "held-out"], ["0", "ant", "19", "5"]))
+
+
+def test_a_path_may_start_at_home_where_the_shell_leaves_the_tilde(cli, tiny, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert cli("data", "show", tiny, "--out=~/shown.png").code == 0
+    assert (tmp_path / "shown.png").exists()
+    assert f"no folder {tmp_path}/absent" in cli("data", "show", "cifar10-2cls", "--data-dir=~/absent").err

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from clgen_bench.checkpoints.graph import Observer, attributes, find
 from clgen_bench.checkpoints.randomness import forked_rng
 from clgen_bench.checkpoints.snapshot import Snapshot
-from clgen_bench.config.code import explanation, showing_errors
+from clgen_bench.config.code import showing_errors, users_lines
 from clgen_bench.config.layers import Profile
 from clgen_bench.data.fitting import as_size
 from clgen_bench.data.images import ImageShape
@@ -207,7 +207,7 @@ class _Trial:
             if not (mistake := _mistake_behind(error)):
                 return f"the simulation cannot run it ({type(error).__name__}); check it on a real GPU"
             raise StrategyError(
-                f"{explanation(mistake)}\nMake tensors with device=self.device, or move them with .to(self.device)"
+                f"{users_lines(mistake)}\nMake tensors with device=self.device, or move them with .to(self.device)"
             ) from None
         return None
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from clgen_bench.cli.options import Assignments, DataDir, NewFolder, Order, given_settings
+from clgen_bench.cli.options import Assignments, DataDir, NewFolder, Order, given_settings, path
 
 app = typer.Typer(help="Get datasets, and look at them.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -24,7 +24,9 @@ def fetch(
 @app.command()
 def show(
     benchmark: Annotated[str, Argument(help="A benchmark's name, its YAML file, or a folder or file of data.")],
-    out: Annotated[Path | None, Option(metavar="FILE.png", help="By default a new <benchmark>-<n>.png.")] = None,
+    out: Annotated[
+        Path | None, Option(parser=path, metavar="FILE.png", help="By default a new <benchmark>-<n>.png.")
+    ] = None,
     data_dir: DataDir = None,
 ) -> None:
     """Count the images by class and split, and draw a grid of them as the networks get them."""

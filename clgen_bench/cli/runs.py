@@ -25,6 +25,7 @@ from clgen_bench.cli.options import (
     RunPath,
     StrategyAgain,
     given_settings,
+    path,
 )
 
 
@@ -65,7 +66,9 @@ def run(
 
 
 def sweep(
-    file: Annotated[Path | None, Argument(metavar="[FILE.yaml]", help="A sweep file, which flags override.")] = None,
+    file: Annotated[
+        Path | None, Argument(parser=path, metavar="[FILE.yaml]", help="A sweep file, which flags override.")
+    ] = None,
     benchmark: Annotated[str | None, Option(metavar="B[,B]")] = None,
     strategy: Annotated[str | None, Option(metavar="S[,S]")] = None,
     profile: Annotated[str | None, Option(metavar="NAME", help="fast (the default), paper or smoke.")] = None,
@@ -80,7 +83,9 @@ def sweep(
     device: Device = "auto",
     data_dir: DataDir = None,
     jobs: Annotated[int | None, Option(help="Runs at a time; by default 1, or on Slurm all.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Where the runs go; by default results/runs.")] = None,
+    out: Annotated[
+        Path | None, Option(parser=path, metavar="DIR", help="Where the runs go; by default results/runs.")
+    ] = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit a job array; see the slurm.* settings.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and list the runs, and start none.")] = False,
     log: Log = None,
@@ -105,7 +110,8 @@ def sample(
     class_name: Annotated[str | None, Option("--class", metavar="NAME", help="By default all in turn.")] = None,
     count: Annotated[int, Option("-n", help="How many images.")] = 64,
     out: Annotated[
-        Path | None, Option(metavar="FILE.png|DIR", help="A grid, by default a new samples-<n>.png; or class folders.")
+        Path | None,
+        Option(parser=path, metavar="FILE.png|DIR", help="A grid, by default a new samples-<n>.png; or class folders."),
     ] = None,
     experience: Annotated[int | None, Option(help="Draw as after this experience; by default the last.")] = None,
     seed: int = 0,
@@ -177,7 +183,9 @@ def export(
 
 
 def import_(
-    source: Annotated[Path, Argument(metavar="DIR", help="With experience-<n>/scores.npy, samples/<class>/, or both.")],
+    source: Annotated[
+        Path, Argument(parser=path, metavar="DIR", help="With experience-<n>/scores.npy, samples/<class>/, or both.")
+    ],
     benchmark: Benchmark,
     name: Annotated[str, Option(help="The name of its row in tables.")],
     profile: Profile = "fast",

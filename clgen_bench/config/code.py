@@ -167,6 +167,12 @@ def explanation(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, start)).rstrip()
 
 
+def users_lines(error: BaseException) -> str:
+    """The traceback without the libraries' frames, if some are the user's."""
+    own = [each for each in traceback.walk_tb(error.__traceback__) if _is_users_frame(each[0].f_globals)]
+    return "".join([*traceback.StackSummary.extract(own).format(), str(error)]) if own else explanation(error)
+
+
 def raised_by_user(error: BaseException) -> bool:
     return _first_users_frame(error) is not None
 

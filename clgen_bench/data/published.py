@@ -131,7 +131,7 @@ class Published:
         return (
             f"To get it, {package}run 'clgen-bench data fetch {self.name}' with internet access, "
             f"or give --data-dir a folder with {files} from {self.url}"
-        )
+        ) + ", or the folder that has its train/<class>/ and test/<class>/" * bool(self.content)
 
 
 def _members(tar: bytes, names: list[str]) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional as F
 
 from clgen_bench.devices.arithmetic import exact_arithmetic
+from clgen_bench.devices.names import require_device_name
 from clgen_bench.errors import UserError, unknown
 from clgen_bench.threads import fit_threads
 
@@ -20,15 +21,15 @@ def choose_device(name: str | torch.device) -> torch.device:
     """`auto` takes a CUDA GPU if there is one, and never falls back from it to the CPU."""
     fit_threads()
     name = str(name)
+    require_device_name(name)
     if name == "auto":
         name = "cuda" if has_gpu() else "cpu"
     if name == "mps" and not torch.backends.mps.is_available():
         raise UserError("--device mps needs a Mac with a GPU, and a build of torch for it; use --device cpu")
-    if re.fullmatch(r"cuda(:\d+)?", name):
+    if name.startswith("cuda"):
         _require_cuda()
-    choices = ["auto", "cpu", "cuda", "mps"]
-    if name not in choices and name not in (gpus := gpu_names()):
-        raise unknown("device on this machine:", name, choices + gpus)
+        if name not in (gpus := ["cuda", *gpu_names()]):
+            raise unknown("device on this machine:", name, gpus)
     device = torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else torch.device(name)
     if device.type != "cpu":
         _try_out(device)

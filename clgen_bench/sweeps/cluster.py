@@ -28,7 +28,29 @@ def _on_one_line(text: str) -> str:
     return text
 
 
-Line = Annotated[Text, AfterValidator(_on_one_line)]
+def _require_free(option: str) -> None:
+    for taken, advice in _TAKEN.items():
+        if taken.startswith(option):  # sbatch takes abbreviations
+            raise ValueError(f"it cannot have {option}; {advice}")
+
+
+def _quoted(value: object) -> object:
+    if isinstance(value, list):
+        raise ValueError("YAML reads brackets as a list; put quotes around the value")
+    return value
+
+
+def _whole_number(meaning: str, unit: str = "") -> BeforeValidator:
+    def number(value: object) -> object:
+        if isinstance(value, str) and not re.fullmatch(r"[\d.e+-]+", value := re.sub(f"(?i) ?{unit}$", "", value)):
+            raise ValueError(f"give {meaning}")
+        return value
+
+    return BeforeValidator(number)
+
+
+Line = Annotated[Text, AfterValidator(_on_one_line), BeforeValidator(_quoted)]
+Gigabytes = Annotated[PositiveInt, _whole_number("a number of gigabytes", unit="gb?")]
 
 
 class SlurmSettings(Model):
@@ -36,14 +58,14 @@ class SlurmSettings(Model):
     account: Line | None = None
     qos: Line | None = None
     constraint: Line | None = None
-    gpus: NonNegativeInt = 0
+    gpus: Annotated[NonNegativeInt, _whole_number("a number, and the kind of GPU in slurm.gpu_type")] = 0
     """For each run."""
     gpu_type: Line | None = None
     cpus: PositiveInt | None = None
     """By default two."""
-    memory_gb: PositiveInt | None = None
-    memory_per_gpu_gb: PositiveInt | None = None
-    minutes: PositiveInt = 240
+    memory_gb: Gigabytes | None = None
+    memory_per_gpu_gb: Gigabytes | None = None
+    minutes: Annotated[PositiveInt, _whole_number("a number of minutes, such as 240 for 4:00:00")] = 240
     """The time limit. A run that reaches it is requeued and resumes."""
     requeues: NonNegativeInt = 20
     """How often a run may reach the limit."""
@@ -52,6 +74,14 @@ class SlurmSettings(Model):
     options: dict[str, Line | None] = {}
     """Any others of sbatch, by their long names. true gives one that has no value."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_by_sbatchs_names(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if (option := str(key).replace("_", "-")) in _TAKEN:
+                _require_free(option)
+        return given
+
     @field_validator("options")
     @classmethod
     def _by_long_names(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -59,8 +89,7 @@ class SlurmSettings(Model):
         for key in options:
             if not re.fullmatch("[a-z][a-z0-9-]+", key):
                 raise ValueError(f"{key!r} is not the long name of an option of sbatch, such as mail-type")
-            if key in _TAKEN:
-                raise ValueError(f"it cannot have {key}; {_TAKEN[key]}")
+            _require_free(key)
         return options
 
     @model_validator(mode="after")
@@ -93,8 +122,10 @@ class SlurmSettings(Model):
 
     def device_for(self, device: str, profile: str) -> str:
         """The jobs' device. One that has a GPU must use it, and one that needs a GPU must ask for it."""
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        if device == "mps":
             raise unknown("device for Slurm", device, ("auto", "cpu", "cuda"))
+        if 0 < self.gpus <= int(device.partition(":")[2] or 0):
+            raise UserError(f"a job numbers its own GPUs from 0, and so has no {device}; use --device cuda")
         if self.asks_for_gpu:
             return "cuda" if device == "auto" else device
         if device.startswith("cuda"):

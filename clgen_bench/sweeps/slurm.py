@@ -24,6 +24,7 @@ except ModuleNotFoundError:
     raise UserError("--slurm needs submitit; install it with: pip install 'submitit>=1.5'") from None
 
 _POLL_SECONDS = 10
+_SETUP_FAILED = "of slurm.setup failed"
 _WARNING_SECONDS = 90
 """Before the time limit, when Slurm signals a run to save itself."""
 _WAY_TO_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
@@ -99,7 +100,7 @@ def _submit(cells: list[Cell], device: str, jobs: int | None, settings: SlurmSet
 
 def _setup(settings: SlurmSettings) -> list[str]:
     """A run must not start in half an environment. `set -e` would also trip inside the scripts that a line sources."""
-    stop = '[ $? = 0 ] || { echo "line %d of slurm.setup failed" >&2; exit 1; }'
+    stop = f'[ $? = 0 ] || {{ echo "line %d {_SETUP_FAILED}" >&2; exit 1; }}'
     lines = [each for number, line in enumerate(settings.setup, 1) for each in (line, stop % number)]
     counts = (f"{name}={settings.cores}" for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "SRUN_CPUS_PER_TASK"))
     # srun would otherwise heed the job's --export too, and drop all that these lines set.
@@ -142,4 +143,7 @@ def _failure(cell: Cell, job: Any) -> str | None:
     with suppress(UserError):
         if cell.folder.read_record()["status"] == "finished":
             return None
+    *_, cause, last = ["", "", *(job.stderr() or "").splitlines()]
+    if last.endswith(_SETUP_FAILED):
+        return f"{last}{f' ({cause})' * bool(cause)}; see {job.paths.stderr}"
     return f"job {job.job_id} was cancelled or failed; see {job.paths.stderr}"

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from clgen_bench.data.benchmarks import find_benchmark
+from clgen_bench.devices.names import require_device_name
 from clgen_bench.errors import RunFailed, UserError
 from clgen_bench.files import safe_name
 from clgen_bench.reports.terminal import print_table
@@ -25,6 +26,7 @@ def carry_out(
     sweep: Sweep, device: str = "auto", jobs: int | None = None, slurm: bool = False, dry_run: bool = False
 ) -> None:
     require_signals()
+    require_device_name(device)
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs {jobs} is out of range; the nearest valid count is 1")
     tuning = Tuning(sweep.requests(), sweep.select)

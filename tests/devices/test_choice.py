@@ -74,7 +74,7 @@ def test_a_cpu_build_beside_a_gpu_is_noticed_unless_the_gpu_is_hidden(monkeypatc
     assert choose_device("auto").type == "cpu"
 
 
-@pytest.mark.parametrize(("name", "words"), [("cuda:99", "cuda:0"), ("gpu", "Choices"), ("mps", "needs a Mac")])
+@pytest.mark.parametrize(("name", "words"), [("cuda:99", "cuda:0"), ("gpu", "called cuda"), ("mps", "needs a Mac")])
 def test_a_device_that_is_not_there_is_refused(gpu, monkeypatch, name, words):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     with pytest.raises(UserError, match=words):

@@ -193,9 +193,10 @@ def test_a_sweep_inside_a_job_does_not_inherit_its_settings(witnessed):
 
 
 def test_a_failed_line_of_the_setup_stops_the_job(witnessed):
-    result = subprocess.run(witnessed({"setup": ["true", "false", "true"]}), capture_output=True, text=True)
+    result = subprocess.run(witnessed({"setup": ["true", "absent load cuda", "true"]}), capture_output=True, text=True)
     assert result.returncode == 1
-    assert "line 2 of slurm.setup failed" in Path(result.stderr.rpartition("; see ")[2].strip()).read_text()
+    assert "line 2 of slurm.setup failed" in result.stderr
+    assert "absent: command not found" in result.stderr
     assert not Path("job").exists()
 
 

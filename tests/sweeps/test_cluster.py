@@ -22,6 +22,12 @@ def slurm_settings(**given):
         ({"gpus": 1, "memory_gb": 8, "memory_per_gpu_gb": 8}, "drop one"),
         ({"qos": "long", "options": {"qos": "short"}}, "already gives qos"),
         ({"options": {"time": "1:00:00"}}, "set slurm.minutes"),
+        ({"time": "1:00:00"}, "set slurm.minutes"),
+        ({"minutes": "4:00:00"}, "a number of minutes"),
+        ({"gpus": "a100:1"}, "slurm.gpu_type"),
+        ({"memory_gb": "500M"}, "gigabytes"),
+        ({"constraint": ["a100|v100"]}, "quotes"),
+        ({"options": {"out": "file"}}, "the sweep decides"),
         ({"options": {"array": "0-9"}}, "the sweep decides"),
         ({"options": {"-p": "gpu"}}, "long name"),
         ({"account": "lab\ntouch file"}, "one line"),
@@ -67,6 +73,24 @@ def test_a_sweep_without_the_gpu_that_it_needs_is_refused(cli, tiny, options, wo
     result = cli("sweep", "--benchmark", tiny, "--strategy", "finetune", "--slurm", *options)
     assert (result.code, words in result.err) == (2, True)
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize("typed", [16, "16", "16G", "16 GB", "16gb"])
+def test_memory_may_have_its_unit(typed):
+    assert slurm_settings(memory_gb=typed).sbatch_options() == {"mem": "16G"}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--device", "cdua"], "did you mean 'cuda'"),
+        (["--device", "gpu"], "is called cuda"),
+        (["--device", "cuda:1", "--slurm", "--set", "slurm.gpus=1"], "no cuda:1"),
+    ],
+)
+def test_a_dry_run_checks_the_device(cli, tiny, options, words):
+    result = cli("sweep", "--benchmark", tiny, "--strategy", "finetune", "--dry-run", *options)
+    assert (result.code, words in result.err) == (2, True)
 
 
 def test_a_paper_sweep_may_choose_the_cpu():
