@@ -12,7 +12,10 @@ class ER(Strategy):
         pass
 
     settings: Settings
-    profiles = {"fast": {"noise": 0.3, "lr": 1e-4}}
+    profiles = {
+        "fast": {"noise": 0.3, "lr": 1e-4},
+        **{f"fast/{size}": {"noise": 0.1, "lr": 5e-4} for size in (32, 64)},
+    }
 
     def build(self) -> None:
         self.model = self.make_classifier()

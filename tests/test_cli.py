@@ -17,7 +17,7 @@ from clgen_bench import run
         (["--benchmark", "nowhere.yaml"], ["cannot read nowhere.yaml"]),
         (["--profile", "papr"], ["'papr'", "did you mean 'paper'"]),
         (["--order", "6"], ["order 6", "did you mean 2"]),
-        (["--order", "one"], ["--order", "integer"]),
+        (["--order", "one"], ["--order", "valid int"]),
         (["--seed", "-1"], ["seed -1", "is 0"]),
         (["--fid", "resnet"], ["'resnet'", "did you mean 'resnet18'"]),
         (["--device", "cdua"], ["'cdua'", "did you mean"]),

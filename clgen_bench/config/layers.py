@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clgen_bench.config.parsing import dotted_fields, flatten, merge, validate
-from clgen_bench.config.profiles import PROFILES, nearest_size
+from clgen_bench.config.profiles import MIRRORED, PROFILES, nearest_size
 from clgen_bench.config.protocol import Protocol
 from clgen_bench.config.settings import BUDGET, IDENTITY, Settings, redefines
 from clgen_bench.errors import StrategyError, unknown
@@ -53,7 +53,7 @@ class Configuration:
 
 
 def configure(settings_type: type[Settings], own: Mapping[str, Layer], profile: Profile, given: Layer) -> Configuration:
-    usual = _usual(own, profile)
+    usual = _usual(settings_type, own, profile)
     settings, protocol = resolve(settings_type, usual, given)
 
     shared = merge(profile.values, given)
@@ -70,16 +70,18 @@ def configure(settings_type: type[Settings], own: Mapping[str, Layer], profile: 
 def usual_values(settings_type: type[Settings], own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
     """Dotted, and without the settings that have no default."""
     defaults = (model.model_construct().model_dump(mode="json", warnings=False) for model in (settings_type, Protocol))
-    return json.loads(json.dumps(flatten(merge(*defaults, _usual(own, profile)))))
+    return json.loads(json.dumps(flatten(merge(*defaults, _usual(settings_type, own, profile)))))
 
 
-def _usual(own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
+def _usual(settings_type: type[Settings], own: Mapping[str, Layer], profile: Profile) -> dict[str, Any]:
     """`own` has the strategy's defaults, under keys such as "fast", "fast/32", "fast/mirror" and "fast/svhn-2cls"."""
-    names = [profile.name] if profile.name in PROFILES[nearest_size(profile.image_size)] else ["fast", profile.name]
+    size = nearest_size(profile.image_size)
+    names = [profile.name] if profile.name in PROFILES[size] else ["fast", profile.name]
+    flips = profile.mirror and (size, names[0]) in MIRRORED and not redefines(settings_type, "flip")
     endings = ["", *(f"/{part}" for part in (*profile.size_names, *["mirror"] * profile.mirror, profile.benchmark))]
     keys = [name + ending for name in names for ending in endings]
     own = {key.casefold(): layer for key, layer in own.items()}
-    return merge(profile.values, *(own.get(key.casefold(), {}) for key in keys))
+    return merge({"flip": True} if flips else {}, profile.values, *(own.get(key.casefold(), {}) for key in keys))
 
 
 def resolve(settings_type: type[Settings], *layers: Layer) -> tuple[Settings, Protocol]:

@@ -23,13 +23,15 @@ _SMOKE = {
 }
 PROFILES: dict[int, dict[str, dict[str, Any]]] = {
     28: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
-    32: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
+    32: {"fast": _FAST | {"shift": 3, "smooth_generator": True}, "paper": _PAPER, "smoke": _SMOKE},
     64: {
-        "fast": _FAST | {"width": 8},
+        "fast": _FAST | {"width": 8, "shift": 6},
         "paper": _PAPER | {"batch_size": 64, "betas": (0, 0.9)},
         "smoke": _SMOKE | {"width": 2, "batch_size": 8},
     },
 }
+MIRRORED = {(32, "fast"), (64, "fast")}
+"""These flip images where the benchmark allows it."""
 
 
 def nearest_size(image_size: int | tuple[int, int]) -> int:

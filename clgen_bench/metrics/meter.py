@@ -57,7 +57,7 @@ class ImageMeter:
             own, class_seed = drawn.of_class(label), derive_seed(seed, label)
             # Dropping a class that is never drawn would reward a generator for forgetting it.
             with forked_rng(class_seed, _CPU):
-                images = own.images if len(own) >= 2 else drawn.images[torch.randperm(len(drawn))[: self.samples]]
+                images = own.images if len(own) >= 2 else self._of_any_class(drawn)
             samples = ClassSamples(images, torch.full((len(images),), label), self.extractor(images), label)
             for each, metric in metrics.items():
                 if isinstance(metric, ClassMetric):
@@ -70,6 +70,10 @@ class ImageMeter:
         for each, metric in metrics.items():
             if isinstance(metric, SampleMetric):
                 yield from self._score(each, metric, together, seed)
+
+    def _of_any_class(self, drawn: ImageSet) -> torch.Tensor:
+        """The same ones whether the images come as they were drawn or from class folders."""
+        return drawn.images[drawn.labels.argsort(stable=True)[torch.randperm(len(drawn))[: self.samples]]]
 
     def _score(
         self, chosen: Chosen, metric: Any, samples: Samples, seed: int, class_name: str | None = None

@@ -47,7 +47,7 @@ def _wandb(folder: RunFolder, record: Record) -> Iterator[Write]:
             group=config["benchmark"],
             id=digest([record["started"], config]),
             resume="allow",
-            dir=folder.path,
+            dir=str(folder.path),
             config=flatten(config),
             settings=wandb.Settings(console="off", quiet=True),
         )

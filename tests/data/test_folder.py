@@ -51,7 +51,8 @@ def with_text_in_number_fields(image, stem):
 
 
 def sixteen_bits(image, stem, suffix):
-    Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257).save(f"{stem}.{suffix}")
+    kind = np.int32 if suffix == "pgm" else np.uint16  # older Pillow writes a 16-bit PGM only from these
+    Image.fromarray(np.asarray(image.convert("L")).astype(kind) * 257).save(f"{stem}.{suffix}")
 
 
 def widened(image, stem):

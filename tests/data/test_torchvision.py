@@ -55,7 +55,7 @@ def test_a_dataset_of_files_is_decoded_as_any_folder():
     assert data.classes == ("pho", "pie")
     assert np.array_equal(data.test.images[:, 0], IMAGES[[4, 6, 5, 7]])
     path.write_text("cut short")
-    with pytest.raises(UserError, match=r"cannot read the image .*7\.jpg"):
+    with pytest.raises(UserError, match=r"cannot (read the|identify) image .*7\.jpg"):
         load("Food101")
 
 

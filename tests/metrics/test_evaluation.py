@@ -3,7 +3,9 @@ import pytest
 import torch
 from PIL import Image
 
-from clgen_bench import Classifier, Evaluation, FidSettings, Strategy, run
+from clgen_bench import Classifier, Evaluation, FidSettings, ImageSet, Strategy, run
+from clgen_bench.metrics.meter import ImageMeter
+from clgen_bench.metrics.scorer import DEFAULT
 from tests.support import class_of, coded_benchmark, coded_definition, same_tensors, trained
 
 
@@ -53,6 +55,16 @@ def test_a_class_that_is_never_drawn_is_scored_against_the_pool(small_fid):
     assert {row.class_name: row.value for row in rows if row.metric == "samples"} == {"ant": 12, "bee": 0}
     fids = {row.class_name: row.value for row in rows if row.metric == "fid"}
     assert fids["bee"] > 10 * fids["ant"]
+
+
+def test_the_pool_does_not_depend_on_how_the_classes_are_interleaved(small_fid):
+    benchmark = coded_benchmark(train=6)
+    meter = ImageMeter(benchmark, FidSettings(**small_fid), torch.device("cpu"))
+    images = torch.randint(256, (24, *benchmark.shape), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    drawn = ImageSet(images, torch.arange(24) % 2)
+    in_folders = drawn.of_class(0) + drawn.of_class(1)
+    first, second = (list(meter.measure(each, 2, 0, DEFAULT)) for each in (drawn, in_folders))
+    assert first == second
 
 
 def test_exactly_the_test_images_are_scored():

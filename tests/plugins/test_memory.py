@@ -7,9 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clgen_bench import ExemplarMemory, Reservoir
+from clgen_bench import ExemplarMemory, Reservoir, Settings
+from clgen_bench.config.layers import configure
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.data.images import to_floats
 from clgen_bench.learners.augmentation import cropped, flipped
+from clgen_bench.runs.plan import profile_of
 from tests.support import class_of, coded_benchmark, smoke, trained
 
 
@@ -71,6 +74,25 @@ def test_half_of_the_images_are_mirrored_from_left_to_right():
         (flip == each).flatten(1).all(1) for flip in [flipped(images)] for each in (images, images.flip(3))
     )
     assert (same ^ mirrored).all() and 170 < mirrored.sum() < 230
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "profile", "flips"),
+    [
+        ("cifar10-2cls", "fast", True),
+        ("tinyimagenet-20cls", "fast", True),
+        ("cifar10-2cls", "paper", False),
+        ("svhn-2cls", "fast", False),
+        ("fmnist-2cls", "fast", False),
+    ],
+)
+def test_fast_mirrors_larger_images_where_that_keeps_their_class(benchmark, profile, flips):
+    class OwnMeaning(Settings):
+        flip: float = 0.25
+
+    profile = profile_of(find_benchmark(benchmark), profile)
+    assert configure(Settings, {}, profile, {}).settings.flip is flips
+    assert configure(OwnMeaning, {}, profile, {}).settings.flip == 0.25
 
 
 @pytest.mark.parametrize("name", ["finetune", "avalanche:Naive"])
