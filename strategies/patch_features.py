@@ -123,7 +123,8 @@ class DeepLayer(FilterBank):
         self.register_buffer("axes", torch.zeros(channels, kept))
 
     def shrunk(self, responses: Tensor) -> Tensor:
-        return F.avg_pool2d(responses.permute(0, 3, 1, 2), 2, ceil_mode=True).permute(0, 2, 3, 1).sqrt_()
+        means = F.avg_pool2d(responses.permute(0, 3, 1, 2), 2, ceil_mode=True).permute(0, 2, 3, 1)
+        return means.clamp_(min=1e-30).sqrt_()  # a CPU takes six times as long over the roots of zeros
 
     def fit(self, shrunk: Tensor) -> None:
         self.centre.copy_(shrunk.mean((0, 1, 2)))
