@@ -28,7 +28,10 @@ class MeRGANJTR(Strategy):
         """Images replayed for each old class; null for as many as a class has on average."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4}}
+    profiles = {
+        "fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4},
+        **{f"fast/{size}": {"noise": 0.1} for size in (32, 64)},
+    }
 
     def build(self) -> None:
         self.model = self.make_classifier()
