@@ -11,7 +11,7 @@ run: data
 	$(BIN)/clgen-bench run --benchmark fmnist-2cls --strategy introgan
 
 test: data
-	$(BIN)/pytest --numprocesses $(JOBS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -37,7 +37,7 @@ data: install
 # On the lowest version of each library that pyproject.toml names. uv can choose those, and pip cannot.
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/clgen-bench data fetch fashion-mnist
-	$(OLDEST)/bin/pytest --numprocesses $(JOBS)
+	$(OLDEST)/bin/pytest --numprocesses $(JOBS) --dist worksteal
 
 $(OLDEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(OLDEST)
