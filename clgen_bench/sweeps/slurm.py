@@ -143,7 +143,7 @@ def _failure(cell: Cell, job: Any) -> str | None:
     with suppress(UserError):
         if cell.folder.read_record()["status"] == "finished":
             return None
-    *_, cause, last = ["", "", *(job.stderr() or "").splitlines()]
+    cause, last = ["", "", *(job.stderr() or "").splitlines()][-2:]
     if last.endswith(_SETUP_FAILED):
         return f"{last}{f' ({cause})' * bool(cause)}; see {job.paths.stderr}"
     return f"job {job.job_id} was cancelled or failed; see {job.paths.stderr}"
