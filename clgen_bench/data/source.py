@@ -86,7 +86,7 @@ class Source(Model):
         if self.kind in _IN_FILES:
             return self._reader()(path, size, self.stated(fit), self.train, self.test)
         folder = data_dir or (path if self.path else None)
-        if folder and not self.name and not folder.is_dir():  # torchvision makes the folder that it downloads into
+        if folder and not self.name and not folder.is_dir():  # for torchvision, its reader names what is missing
             raise UserError(f"there is no folder {folder}")
         if self.name:
             return torchvision_sets.read_torchvision(self.name, folder, size, self.stated(fit))
