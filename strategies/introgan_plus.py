@@ -91,5 +91,8 @@ class IntroGANPlus(Strategy):
                 images[own] = painter.draw(labels[own])
         return images
 
+    def freezes_old_classes(self) -> bool:
+        return self.settings.drawer == "denoiser"  # a painter is quick enough to draw afresh
+
     def departure(self) -> str:
         return "networks of its own, and a classifier in closed form"

@@ -144,6 +144,9 @@ class AvalancheLearner:
     def report_cost(self) -> Cost:
         return self.pace.meter.read()
 
+    def freezes_old_classes(self) -> bool:
+        return False
+
     def departure(self) -> str | None:
         trunk = "a pretrained" if self.pace.settings.pretrained else "an untrained"
         return f"one pass over the data, on {trunk} trunk" if self.pace.one_pass else None

@@ -60,6 +60,9 @@ class Learner(Protocol):
     def draw_bytes(self, labels: Tensor, shape: ImageShape) -> Tensor:
         """A uint8 image for each label. An unconditional generator heeds only their number."""
 
+    def freezes_old_classes(self) -> bool:
+        """Whether it says that it draws a class alike in all experiences after that class's own."""
+
     def inference(self) -> AbstractContextManager[None]:
         """The networks as they predict and draw. The two methods above enter it themselves."""
 

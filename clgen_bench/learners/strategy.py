@@ -75,6 +75,10 @@ class Strategy(StrategyLearner):
         """How the method leaves the shared budget, if it does. Tables show it."""
         return None
 
+    def freezes_old_classes(self) -> bool:
+        """True if `draw` never changes for a class after its experience. Its FID samples are then drawn once."""
+        return False
+
     # What a method calls
 
     def make_trunk(self) -> Trunk | chosen.Backbone:

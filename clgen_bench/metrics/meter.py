@@ -13,8 +13,6 @@ from clgen_bench.data.images import ImageSet
 from clgen_bench.data.stream import Benchmark
 from clgen_bench.devices.arithmetic import exact_arithmetic
 from clgen_bench.errors import UserError
-from clgen_bench.learners.contract import Learner
-from clgen_bench.learners.inference import draw_classes
 from clgen_bench.metrics.chosen import Chosen
 from clgen_bench.metrics.extractors import Extractor
 from clgen_bench.metrics.fid import floor
@@ -23,14 +21,6 @@ from clgen_bench.metrics.real import RealImages
 from clgen_bench.store.rows import Measurement
 
 _CPU = torch.device("cpu")
-
-
-def fid_samples(
-    learner: Learner, benchmark: Benchmark, experience: int, per_class: int, source: Any = None
-) -> ImageSet:
-    """The images that are measured at the end of `experience`, counted from 1."""
-    with forked_rng(derive_seed(learner.seed, "fid", experience), learner.device):
-        return draw_classes(learner, benchmark.seen[experience - 1], per_class, benchmark.shape, source)
 
 
 class ImageMeter:

@@ -13,9 +13,10 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.learners.contract import Learner
 from clgen_bench.metrics.chosen import Chosen
 from clgen_bench.metrics.copies import Copies
+from clgen_bench.metrics.drawing import FidSamples
 from clgen_bench.metrics.fid import Fid, Kid, Precision, Recall
 from clgen_bench.metrics.interface import Predictions
-from clgen_bench.metrics.meter import ImageMeter, fid_samples
+from clgen_bench.metrics.meter import ImageMeter
 from clgen_bench.metrics.recognition import Cas, CasCeiling, Fidelity
 from clgen_bench.store.rows import Measurement, Row, Summary, mean_at
 
@@ -47,6 +48,7 @@ class Scorer:
         self.benchmark, self.fid, self.fid_variant = benchmark, fid, fid.variant if fid else None
         self.extras = [each for each in extras if fid or not each.of_images]
         self.metrics = list(dict.fromkeys([*(usual if fid else []), *self.extras]))
+        self._samples = FidSamples(benchmark, fid.samples if fid else 0)
 
     @property
     def keys(self) -> set[Key]:
@@ -60,9 +62,7 @@ class Scorer:
     def measure_learner(
         self, learner: Learner, experience: int, source: Any = None, but: Collection[Key] = ()
     ) -> Iterator[Measurement]:
-        def drawn() -> ImageSet:
-            return fid_samples(learner, self.benchmark, experience, self.fid.samples if self.fid else 0, source)
-
+        drawn = partial(self._samples.draw, learner, experience, source)
         scores = partial(scores_on_test_images, learner, self.benchmark, experience)
         return self.measure(experience, learner.seed, scores, drawn, but)
 

@@ -21,8 +21,9 @@ from clgen_bench.devices.choice import choose_device
 from clgen_bench.errors import UserError
 from clgen_bench.files import write
 from clgen_bench.metrics.accuracy import accuracies, confusions
+from clgen_bench.metrics.drawing import FidSamples
 from clgen_bench.metrics.grids import COLUMNS, as_png
-from clgen_bench.metrics.meter import ImageMeter, fid_samples
+from clgen_bench.metrics.meter import ImageMeter
 from clgen_bench.metrics.scorer import BUILT_IN, Scorer, scores_on_test_images
 from clgen_bench.runs.earlier import START_OVER, code_version, stored_record
 from clgen_bench.runs.extra_metrics import extra_metrics
@@ -46,7 +47,8 @@ def export_run(
     show: Show = lambda share, doing: None,
 ) -> None:
     """The scores and the images that the run's own measurements were made on."""
-    data, samples = run.benchmark(benchmark, data_dir), fid_settings(run, settings).samples
+    data = run.benchmark(benchmark, data_dir)
+    samples = FidSamples(data, fid_settings(run, settings).samples)
     with new_folder(out) as root:
         about = {"split": run.protocol.split, "experiences": run.record["experiences"]}
         write(root / "benchmark.json", json.dumps(about, indent=2).encode())
@@ -56,7 +58,7 @@ def export_run(
             folder.mkdir()
             np.save(folder / "scores.npy", scores_on_test_images(learner, data, experience).numpy())
             if learner.drawing_kind():
-                drawn = fid_samples(learner, data, experience, samples).to(torch.device("cpu"))
+                drawn = samples.draw(learner, experience).to(torch.device("cpu"))
                 write_class_folders(folder / "samples", drawn.images.numpy(), drawn.labels.numpy(), data.classes)
 
 

@@ -1,0 +1,68 @@
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clgen_bench import Classifier, Strategy, run
+from clgen_bench.metrics.drawing import FidSamples
+from tests.support import coded_benchmark, coded_definition, trained
+
+BENCHMARK = coded_benchmark()
+
+
+class Frozen(Strategy):
+    drawn = 0
+
+    def build(self):
+        self.model = Classifier(self.shape, 1)
+
+    def draw(self, labels):
+        self.drawn += len(labels)
+        return torch.rand(len(labels), *self.shape) / 10 + labels.view(-1, 1, 1, 1) / 10
+
+    def freezes_old_classes(self):
+        return True
+
+
+class Fading(Frozen):
+    """Its claim is false."""
+
+    def draw(self, labels):
+        return super().draw(labels) / self.classes
+
+
+@cache
+def after(strategy, experience):
+    return trained(strategy, BENCHMARK, experience)
+
+
+@given(st.lists(st.tuples(st.sampled_from([Frozen, Fading]), st.integers(1, 3)), min_size=1, max_size=6))
+def test_the_images_never_depend_on_earlier_calls(calls):
+    samples = FidSamples(BENCHMARK, 5)
+    for strategy, experience in calls:
+        learner = after(strategy, experience)
+        found, fresh = samples.draw(learner, experience), FidSamples(BENCHMARK, 5).draw(learner, experience)
+        assert found.images.equal(fresh.images)
+        assert found.labels.bincount().tolist() == [5] * 2 * experience
+
+
+@pytest.mark.parametrize(("strategy", "classes_drawn"), [(Frozen, [2, 2, 2]), (Fading, [2, 4, 6])])
+def test_a_class_is_drawn_again_only_if_it_changed(strategy, classes_drawn):
+    samples, counts = FidSamples(BENCHMARK, 100), []
+    for experience in (1, 2, 3):
+        learner = after(strategy, experience)
+        learner.drawn = 0
+        samples.draw(learner, experience)
+        counts.append(learner.drawn // 100)
+    assert counts == classes_drawn
+
+
+def test_a_denoiser_keeps_the_fid_of_its_old_classes(small_fid):
+    data = coded_definition(classes=4, size=32, channels=3)
+    folder = run(data, "introgan-plus", profile="smoke", settings={"fid": small_fid})
+    rows = [row for row in folder.read_rows() if row.metric == "fid"]
+    first, second = ({row.class_name: row.value for row in rows if row.experience == n} for n in (1, 2))
+    assert len(first) == 2
+    assert first.items() < second.items()
