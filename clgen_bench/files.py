@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 from uuid import uuid4
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 PARTIAL_SUFFIX = ".partial"
+_SILENT_SECONDS = 10
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -46,10 +47,18 @@ def cache_path(*parts: str) -> Path:
     return Path(os.environ.get("CLGEN_BENCH_CACHE") or user_cache_path("clgen-bench"), *parts)
 
 
-def lock_for(path: Path) -> FileLock:
+@contextmanager
+def lock_for(path: Path) -> Iterator[None]:
     """Held while making `path`, so that parallel processes take turns and fill a cache once."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_name(path.name + ".lock"))
+    lock = FileLock(path.with_name(path.name + ".lock"))
+    try:
+        held = lock.acquire(timeout=_SILENT_SECONDS)
+    except Timeout:
+        log.info("waiting for another process, which is making %s", path)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def read_or_make(

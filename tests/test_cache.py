@@ -1,7 +1,9 @@
 """The cache only saves time: nothing that happens to it may stop a run or change a result."""
 
 import errno
+import io
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from clgen_bench import FidSettings, files
 from clgen_bench.data import npz
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.metrics.extractors import Extractor
+from tests.support import wait_until
 
 IMAGES = torch.arange(2 * 28 * 28).reshape(2, 1, 28, 28).to(torch.uint8)
 
@@ -69,3 +72,13 @@ def test_the_cache_may_be_deleted_while_an_entry_is_made(user, cache, monkeypatc
 
     monkeypatch.setattr(owner, name, after_deleting)
     assert call() == expected
+
+
+def test_a_long_wait_for_another_process_is_announced(cache, monkeypatch, caplog):
+    monkeypatch.setattr(files, "_SILENT_SECONDS", 0.01)
+    caplog.set_level("INFO", "clgen_bench.files")
+    with ThreadPoolExecutor() as pool, files.lock_for(cache / "entry"):
+        waiting = pool.submit(files.read_or_make, cache / "entry", io.BufferedReader.read, lambda: b"own", print)
+        wait_until(lambda: "waiting for another process" in caplog.text, seconds=10)
+        files.write(cache / "entry", b"shared")
+    assert waiting.result() == b"shared"
