@@ -18,8 +18,11 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     unneeded = shutil.ignore_patterns(".*", "results", "tests", "build", "*.egg-info")
     shutil.copytree(ROOT, "source", ignore=unneeded)
     shutil.copytree(ROOT / "results/reference", "source/results/reference")
-    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, "./source"], check=True)
+    pip, options = [sys.executable, "-m", "pip"], ["--quiet", "--no-deps", "--no-index"]
+    subprocess.run([*pip, "wheel", *options, "--no-build-isolation", "./source"], check=True)
+    (wheel,) = Path().glob("*.whl")
+    assert wheel.stat().st_size < 8e6
+    subprocess.run([*pip, "install", *options, "--target", "site", wheel], check=True)
     shutil.rmtree("source")
     packages = {path.name for path in Path("site").iterdir() if not path.name.endswith("-info")}
     assert packages == {"bin", "clgen_bench", "clgen_benchmarks", "clgen_reference", "clgen_strategies"}
