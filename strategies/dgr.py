@@ -29,6 +29,7 @@ class DGR(Strategy):
     settings: Settings
     profiles = {
         "fast": {"share_fakes": True, "noise": 0.3},
+        **{f"fast/{size}": {"noise": 0.1} for size in (32, 64)},
         "paper/28": {"replay_per_class": 100},  # as in the code that made the IntroGAN paper's figures
     }
 

@@ -29,7 +29,10 @@ class ESGR(Strategy):
         """The classifier's rate; null for lr."""
 
     settings: Settings
-    profiles = {"fast": {"share_fakes": True, "take_turns": True, "noise": 0.3}}
+    profiles = {
+        "fast": {"share_fakes": True, "take_turns": True, "noise": 0.3},
+        **{f"fast/{size}": {"noise": 0.1} for size in (32, 64)},
+    }
     temporary = ("discriminators", "gan_optimizers", "rows")
 
     def build(self) -> None:

@@ -30,7 +30,7 @@ class MeRGANJTR(Strategy):
     settings: Settings
     profiles = {
         "fast": {"share_fakes": True, "alpha": 1.0, "noise": 0.3, "classifier_lr": 5e-4},
-        "fast/32": {"noise": 0.1},
+        **{f"fast/{size}": {"noise": 0.1} for size in (32, 64)},
     }
 
     def build(self) -> None:

@@ -25,7 +25,7 @@ PROFILES: dict[int, dict[str, dict[str, Any]]] = {
     28: {"fast": _FAST, "paper": _PAPER, "smoke": _SMOKE},
     32: {"fast": _FAST | {"shift": 3, "smooth_generator": True}, "paper": _PAPER, "smoke": _SMOKE},
     64: {
-        "fast": _FAST | {"width": 8, "shift": 6},
+        "fast": _FAST | {"width": 8, "shift": 6, "feature_gain": 100},
         "paper": _PAPER | {"batch_size": 64, "betas": (0, 0.9)},
         "smoke": _SMOKE | {"width": 2, "batch_size": 8},
     },

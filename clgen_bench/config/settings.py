@@ -16,7 +16,7 @@ from clgen_bench.config.parsing import Model
 BACKBONE = ("backbone", "pretrained", "freeze", "backbone_size")
 BUDGET = ("iterations", "batch_size", "width", *BACKBONE, "generator")
 IDENTITY = ("benchmark", "strategy", "profile", "order", "seed")
-_REDEFINABLE = {*BACKBONE, "generator", "smooth_generator", "crop", "flip"}
+_REDEFINABLE = {*BACKBONE, "feature_gain", "generator", "smooth_generator", "crop", "flip"}
 """Strategies that are older than these settings may use their names for something else."""
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -40,6 +40,8 @@ class Settings(Model):
     """The backbone does not learn, nor does its batch norm (part of the budget)."""
     backbone_size: Annotated[int, Field(ge=8, le=1024)] | None = None
     """The side to which a timm backbone resizes images; null for the one that it needs or was pretrained at."""
+    feature_gain: PositiveFloat = 1.0
+    """The factor on the features of the paper's backbone. From 48 pixels on, they are tiny without it."""
     generator: str = "paper"
     """The shared generator: paper, resnet or FILE.py:CLASS (part of the budget)."""
     smooth_generator: bool = False

@@ -22,7 +22,9 @@ from clgen_bench.nets.timm_models import TimmModel
 
 def make_trunk(shape: ImageShape, settings: Settings) -> "Trunk | Backbone":
     require_consistent(settings)
-    return Trunk(shape, settings.width) if settings.backbone == PAPER else Backbone(shape, settings)
+    if settings.backbone == PAPER:
+        return Trunk(shape, settings.width, shared_value(settings, "feature_gain"))
+    return Backbone(shape, settings)
 
 
 def make_generator(shape: ImageShape, settings: Settings, conditional: bool) -> NoiseToImages:

@@ -43,11 +43,13 @@ class _PreActivations(int):
 class Trunk(nn.Module):
     """Images -> `features` values each: strided convolutions, or residual blocks for large images."""
 
-    features_per_width = 64  # at the paper's sizes, and so in saved states that lack it
+    # As in the paper, and so in saved states that lack them.
+    features_per_width = 64
+    gain = 1.0
 
-    def __init__(self, shape: ImageShape, width: int) -> None:
+    def __init__(self, shape: ImageShape, width: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.gain = width, gain
         widths = level_widths(width, halvings(shape) + is_residual(shape))
         self.features_per_width = widths[-1] // width * math.prod(halved_sides(shape, len(widths)))
         self.layers = nn.Sequential()
@@ -62,7 +64,8 @@ class Trunk(nn.Module):
         return _PreActivations(self.features_per_width * self.width)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.layers(images).permute(0, 2, 3, 1).flatten(1).float()  # channels-last, so nothing is copied
+        features = self.layers(images).permute(0, 2, 3, 1).flatten(1).float()  # channels-last, so nothing is copied
+        return features if self.gain == 1 else self.gain * features
 
 
 class Head(nn.Module):

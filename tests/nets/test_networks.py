@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from clgen_bench import ClassRows, Generator, ImageShape, Trunk
+from clgen_bench import ClassRows, Generator, ImageShape, Trunk, create_strategy
+from clgen_bench.learners.stand_in import stand_in
 from clgen_bench.nets import cpu, patches
 from clgen_bench.nets.layers import DownConv, SmoothUpConv, UpConv
 from clgen_bench.runs.methods import find_strategy
@@ -147,3 +148,12 @@ def test_a_drawn_image_does_not_depend_on_its_batch(size):
     generator = Generator(ImageShape(3, size, size), 2, conditional=False).eval()
     noise = generator.noise(5)
     torch.testing.assert_close(generator(noise)[:1], generator(noise[:1]))
+
+
+@pytest.mark.parametrize("size", [28, 32, 48, 64, 128])
+def test_fast_gives_prototypes_distances_that_gamma_suits(size):
+    benchmark = stand_in((3, size, size), [2], per_class=4)
+    strategy = create_strategy("intronet", benchmark, device="cpu")
+    coarse = torch.rand(8, 3, 4, 4, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    features = strategy.model.trunk(F.interpolate(coarse, size, mode="bilinear"))
+    assert 1 < strategy.settings.gamma * torch.pdist(features).square().median() < 100

@@ -50,7 +50,7 @@ def test_classifiers_learn_and_keep_colour_images(name, size):
         ("introgan", 32, {"width": 8, "alpha": 3}),
         ("introgan", 64, {"width": 4, "alpha": 1, "iterations": 250, "generator_lr": 3e-3}),
         ("mergan-jtr", 32, {"width": 8, "alpha": 3}),
-        ("mergan-jtr", 64, {"width": 2, "alpha": 10, "classifier_lr": 3e-3}),
+        ("mergan-jtr", 64, {"width": 4, "alpha": 3, "iterations": 120, "noise": 0.3}),
     ],
 )
 def test_generators_learn_to_draw_each_class_in_colour(name, size, settings):
