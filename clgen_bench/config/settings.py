@@ -40,7 +40,7 @@ class Settings(Model):
     """The backbone does not learn, nor does its batch norm (part of the budget)."""
     backbone_size: Annotated[int, Field(ge=8, le=1024)] | None = None
     """The side to which a timm backbone resizes images; null for the one that it needs or was pretrained at."""
-    feature_gain: PositiveFloat = 1.0
+    feature_gain: Annotated[float, Field(gt=0, le=10**6)] = 1.0
     """The factor on the features of the paper's backbone. From 48 pixels on, they are tiny without it."""
     generator: str = "paper"
     """The shared generator: paper, resnet or FILE.py:CLASS (part of the budget)."""

@@ -40,6 +40,12 @@ class Strategy(StrategyLearner):
     rehearsal_images: ClassVar[int] = 24
     """Images a class in the stand-in experiences that rebuild what a saved state cannot describe."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        for name in ("departure", "freezes_old_classes"):  # easily taken for attributes, and first called late
+            if not callable(getattr(cls, name)):
+                raise StrategyError(f"{cls.__name__}.{name} must be a method: write def {name}(self), and return it")
+        super().__init_subclass__(**kwargs)
+
     # What a method overrides
 
     def build(self) -> None:

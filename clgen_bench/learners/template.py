@@ -46,7 +46,7 @@ _UNSEEN_SCORE = -1e4
 _READ_ONLY = frozenset(
     {"shape", "settings", "seed", "device", "precision", "classes", "old_classes", "steps", "data", "replayed"}
     | {"average", "optimizers", "adams", "experience_sizes", "step_limit", "steps_over", "clock", "evaluator"}
-    | {"cost_meter", "logged_values", "architecture_as_built"}
+    | {"cost_meter", "logged_values", "architecture_as_built", "freezes_old_classes"}
 )
 """The engine's attributes that a method's hooks may read. It would replace or fail to save what they put there."""
 

@@ -1,5 +1,6 @@
 """Draws the images that are measured at an experience's end."""
 
+import math
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from clgen_bench.data.stream import Benchmark
 from clgen_bench.learners.contract import Learner
 from clgen_bench.learners.inference import draw_classes
 
+_PROBED = 200
+"""So many images of an experience reveal a change to one in 40 of them 99 times in 100."""
+
 
 class FidSamples:
     """Its images depend on the learner alone, never on what it was asked for before."""
@@ -19,7 +23,7 @@ class FidSamples:
         self.benchmark, self.per_class = benchmark, per_class
         self._kept: Tensor | None = None
         self._probes: dict[int, Tensor] = {}
-        """For each experience, an image of each of its classes by the generator that drew the kept ones."""
+        """For each experience, a few images of its classes by the generator that drew the kept ones."""
 
     def draw(self, learner: Learner, experience: int, source: Any = None) -> ImageSet:
         """`experience` is counted from 1. Those of a learner with frozen classes last until the next call."""
@@ -41,7 +45,8 @@ class FidSamples:
                 return learner.draw_bytes(labels.repeat_interleave(per_class), shape).cpu()
 
         for experience in range(1, last + 1):
-            probe = drawn(experience, 1)
+            classes = seen[experience] - seen[experience - 1]
+            probe = drawn(experience, min(self.per_class, math.ceil(_PROBED / classes)))
             if experience not in self._probes or not probe.equal(self._probes[experience]):
                 rows = slice(seen[experience - 1] * self.per_class, seen[experience] * self.per_class)
                 self._kept[rows], self._probes[experience] = drawn(experience, self.per_class), probe

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import Classifier, Strategy, run
+from clgen_bench.errors import StrategyError
 from clgen_bench.metrics.drawing import FidSamples
 from tests.support import coded_benchmark, coded_definition, trained
 
@@ -33,6 +34,14 @@ class Fading(Frozen):
         return super().draw(labels) / self.classes
 
 
+class Flawed(Frozen):
+    """It loses a few images of each old class."""
+
+    def draw(self, labels):
+        lost = (torch.rand(len(labels)) < 0.05) & (labels < self.classes - 2)
+        return super().draw(labels).masked_fill(lost.view(-1, 1, 1, 1), -1)
+
+
 @cache
 def after(strategy, experience):
     return trained(strategy, BENCHMARK, experience)
@@ -40,23 +49,29 @@ def after(strategy, experience):
 
 @given(st.lists(st.tuples(st.sampled_from([Frozen, Fading]), st.integers(1, 3)), min_size=1, max_size=6))
 def test_the_images_never_depend_on_earlier_calls(calls):
-    samples = FidSamples(BENCHMARK, 5)
+    samples = FidSamples(BENCHMARK, 150)
     for strategy, experience in calls:
         learner = after(strategy, experience)
-        found, fresh = samples.draw(learner, experience), FidSamples(BENCHMARK, 5).draw(learner, experience)
+        found, fresh = samples.draw(learner, experience), FidSamples(BENCHMARK, 150).draw(learner, experience)
         assert found.images.equal(fresh.images)
-        assert found.labels.bincount().tolist() == [5] * 2 * experience
+        assert found.labels.bincount().tolist() == [150] * 2 * experience
 
 
-@pytest.mark.parametrize(("strategy", "classes_drawn"), [(Frozen, [2, 2, 2]), (Fading, [2, 4, 6])])
+@pytest.mark.parametrize(("strategy", "classes_drawn"), [(Frozen, [2, 2, 2]), (Fading, [2, 4, 6]), (Flawed, [2, 4, 4])])
 def test_a_class_is_drawn_again_only_if_it_changed(strategy, classes_drawn):
-    samples, counts = FidSamples(BENCHMARK, 100), []
+    samples, counts = FidSamples(BENCHMARK, 1000), []
     for experience in (1, 2, 3):
         learner = after(strategy, experience)
         learner.drawn = 0
         samples.draw(learner, experience)
-        counts.append(learner.drawn // 100)
+        counts.append(learner.drawn // 1000)
     assert counts == classes_drawn
+
+
+@pytest.mark.parametrize("value", [True, property(lambda self: True)])
+def test_the_claim_must_be_a_method(value):
+    with pytest.raises(StrategyError, match="must be a method"):
+        type("Mine", (Strategy,), {"freezes_old_classes": value})
 
 
 def test_a_denoiser_keeps_the_fid_of_its_old_classes(small_fid):
