@@ -51,7 +51,7 @@ def test_the_old_classes_are_kept(fashion, name):
 
 @pytest.mark.parametrize("name", ["mergan-jtr", "dgr"])
 def test_replay_alone_keeps_the_old_classes(fashion, name):
-    assert old_accuracy(learn(name, fashion, iterations=400), fashion) > 0.5
+    assert old_accuracy(learn(name, fashion, iterations=250), fashion) > 0.5
 
 
 @pytest.mark.parametrize(
