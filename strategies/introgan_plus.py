@@ -92,7 +92,8 @@ class IntroGANPlus(Strategy):
         return images
 
     def freezes_old_classes(self) -> bool:
-        return self.settings.drawer == "denoiser"  # a painter is quick enough to draw afresh
+        # A painter is frozen too, but draws quickly, and `score` must find the samples of its released runs.
+        return self.settings.drawer == "denoiser"
 
     def departure(self) -> str:
         return "networks of its own, and a classifier in closed form"

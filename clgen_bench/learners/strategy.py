@@ -24,6 +24,14 @@ from clgen_bench.nets import chosen
 from clgen_bench.nets.classifiers import Classifier, RealFakeHead, Trunk
 from clgen_bench.nets.generators import NoiseToImages
 
+_CLAIMS = ("departure", "freezes_old_classes")
+"""Methods that are easily taken for attributes, and first called late."""
+
+
+def _require_method(cls: type, name: str, value: Any) -> None:
+    if name in _CLAIMS and not callable(value):
+        raise StrategyError(f"{cls.__name__}.{name} must be a method: write def {name}(self), and return it")
+
 
 class Strategy(StrategyLearner):
     """A method. It overrides `build`, and as it needs `begin`, `step`, `end` and `predictor`.
@@ -41,10 +49,13 @@ class Strategy(StrategyLearner):
     """Images a class in the stand-in experiences that rebuild what a saved state cannot describe."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        for name in ("departure", "freezes_old_classes"):  # easily taken for attributes, and first called late
-            if not callable(getattr(cls, name)):
-                raise StrategyError(f"{cls.__name__}.{name} must be a method: write def {name}(self), and return it")
+        for name in _CLAIMS:
+            _require_method(cls, name, getattr(cls, name))
         super().__init_subclass__(**kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _require_method(type(self), name, value)
+        super().__setattr__(name, value)
 
     # What a method overrides
 

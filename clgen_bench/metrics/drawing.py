@@ -17,7 +17,7 @@ _PROBED = 200
 
 
 class FidSamples:
-    """Its images depend on the learner alone, never on what it was asked for before."""
+    """Its images depend on the learner alone, unless a frozen class changes in a way that the probe misses."""
 
     def __init__(self, benchmark: Benchmark, per_class: int) -> None:
         self.benchmark, self.per_class = benchmark, per_class
@@ -45,10 +45,11 @@ class FidSamples:
                 return learner.draw_bytes(labels.repeat_interleave(per_class), shape).cpu()
 
         for experience in range(1, last + 1):
-            classes = seen[experience] - seen[experience - 1]
-            probe = drawn(experience, min(self.per_class, math.ceil(_PROBED / classes)))
+            probed = min(self.per_class, math.ceil(_PROBED / (seen[experience] - seen[experience - 1])))
+            probe = drawn(experience, probed)
             if experience not in self._probes or not probe.equal(self._probes[experience]):
                 rows = slice(seen[experience - 1] * self.per_class, seen[experience] * self.per_class)
-                self._kept[rows], self._probes[experience] = drawn(experience, self.per_class), probe
+                self._kept[rows] = probe if probed == self.per_class else drawn(experience, self.per_class)
+                self._probes[experience] = probe
         labels = torch.arange(seen[last]).repeat_interleave(self.per_class)
         return ImageSet(self._kept[: len(labels)], labels)

@@ -34,6 +34,8 @@ class ImageMeter:
         digest = hashlib.sha256(json.dumps(self.definition, sort_keys=True).encode()).hexdigest()
         self.variant = f"{settings.extractor}-{settings.samples}-{digest[:6]}"
         self._floors: dict[tuple[int, int], float] = {}
+        self._latest: dict[int, tuple[bytes, torch.Tensor]] = {}
+        """For each label, the digest and the features of the images that were last measured."""
 
     def measure(self, drawn: ImageSet, experience: int, seed: int, chosen: Sequence[Chosen]) -> Iterator[Measurement]:
         real = RealImages(self.benchmark, self.extractor, self.benchmark.seen[experience - 1])
@@ -48,7 +50,7 @@ class ImageMeter:
             # Dropping a class that is never drawn would reward a generator for forgetting it.
             with forked_rng(class_seed, _CPU):
                 images = own.images if len(own) >= 2 else self._of_any_class(drawn)
-            samples = ClassSamples(images, torch.full((len(images),), label), self.extractor(images), label)
+            samples = ClassSamples(images, torch.full((len(images),), label), self._features(images, label), label)
             for each, metric in metrics.items():
                 if isinstance(metric, ClassMetric):
                     yield from self._score(each, metric, samples, class_seed, name)
@@ -60,6 +62,15 @@ class ImageMeter:
         for each, metric in metrics.items():
             if isinstance(metric, SampleMetric):
                 yield from self._score(each, metric, together, seed)
+
+    def _features(self, images: torch.Tensor, label: int) -> torch.Tensor:
+        """Those of a frozen class are computed once, unless they are too many to keep."""
+        if len(images) > SampleMetric.MOST_PER_CLASS:
+            return self.extractor(images)
+        digest = hashlib.sha256(images.contiguous().numpy().data).digest()
+        if label not in self._latest or self._latest[label][0] != digest:
+            self._latest[label] = digest, self.extractor(images)
+        return self._latest[label][1]
 
     def _of_any_class(self, drawn: ImageSet) -> torch.Tensor:
         """The same ones whether the images come as they were drawn or from class folders."""

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clgen_bench import Classifier, Strategy, run
+from clgen_bench.config.protocol import FidSettings
 from clgen_bench.errors import StrategyError
 from clgen_bench.metrics.drawing import FidSamples
+from clgen_bench.metrics.extractors import Extractor
+from clgen_bench.metrics.meter import ImageMeter
 from tests.support import coded_benchmark, coded_definition, trained
 
 BENCHMARK = coded_benchmark()
@@ -72,6 +75,21 @@ def test_a_class_is_drawn_again_only_if_it_changed(strategy, classes_drawn):
 def test_the_claim_must_be_a_method(value):
     with pytest.raises(StrategyError, match="must be a method"):
         type("Mine", (Strategy,), {"freezes_old_classes": value})
+
+
+def test_nor_can_it_be_set_later():
+    with pytest.raises(StrategyError, match="must be a method"):
+        after(Frozen, 1).freezes_old_classes = True
+
+
+@pytest.mark.parametrize(("strategy", "classes_measured"), [(Frozen, 6), (Fading, 2 + 4 + 6)])
+def test_features_are_computed_again_only_for_new_images(small_fid, monkeypatch, strategy, classes_measured):
+    meter, samples = ImageMeter(BENCHMARK, FidSettings(**small_fid), torch.device("cpu")), FidSamples(BENCHMARK, 7)
+    counts, extract = [], Extractor.__call__
+    monkeypatch.setattr(Extractor, "__call__", lambda self, images: counts.append(len(images)) or extract(self, images))
+    for experience in (1, 2, 3):
+        list(meter.measure(samples.draw(after(strategy, experience), experience), experience, 0, []))
+    assert counts.count(7) == classes_measured
 
 
 def test_a_denoiser_keeps_the_fid_of_its_old_classes(small_fid):
