@@ -57,6 +57,7 @@ class Cost:
     backbones: list[str] = field(default_factory=list)
     """The names of those in the classifier."""
     generators: list[str] = field(default_factory=list)
+    unused_settings: list[str] = field(default_factory=list)
     pretrained: bool = False
     backbone_learns: bool = False
 
@@ -179,6 +180,7 @@ def departures(costs: Sequence[Cost], budget: Mapping[str, Any], shape: ImageSha
     found += _other_networks("backbone", budget, {name for cost in costs for name in cost.backbones})
     if draws:
         found += _other_networks("generator", budget, {name for cost in costs for name in cost.generators})
+    found += sorted({f"did not use {setting}" for cost in costs for setting in cost.unused_settings})
     if any(cost.pretrained for cost in costs):
         found.append("had pretrained weights")
     if budget["freeze"] and any(cost.backbone_learns for cost in costs):

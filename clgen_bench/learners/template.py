@@ -37,6 +37,7 @@ from clgen_bench.learners.optimisation import (
     training_precision,
 )
 from clgen_bench.learners.stock_plugins import require_compatible
+from clgen_bench.nets.chosen import unused_settings
 from clgen_bench.nets.layers import ClassRows
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ _UNSEEN_SCORE = -1e4
 _READ_ONLY = frozenset(
     {"shape", "settings", "seed", "device", "precision", "classes", "old_classes", "steps", "data", "replayed"}
     | {"average", "optimizers", "adams", "experience_sizes", "step_limit", "steps_over", "clock", "evaluator"}
-    | {"cost_meter", "logged_values", "architecture_as_built", "freezes_old_classes"}
+    | {"cost_meter", "logged_values", "architecture_as_built"}
 )
 """The engine's attributes that a method's hooks may read. It would replace or fail to save what they put there."""
 
@@ -312,7 +313,9 @@ class StepTemplate(SupervisedTemplate):
     def _after_training_exp(self, **kwargs: Any) -> None:
         held = self.own_attributes() | {"plugins": self.method_plugins}
         exemplars = sum(map(len, find(ImageSet, held).values()))
-        self.cost_meter.size_up(modules_in(held), self.model, exemplars, self.classes)
+        modules = modules_in(held)
+        self.cost_meter.size_up(modules, self.model, exemplars, self.classes)
+        self.cost_meter.cost.unused_settings = unused_settings(self.settings, modules, self.model)
         self.average.swap()  # from here on the averaged weights are the weights
         self.average = WeightAverage([], self.settings)
         with self.cost_meter.counting_flops(of_a_step=False):

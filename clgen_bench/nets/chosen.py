@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from clgen_bench.errors import UserError
 from clgen_bench.nets.classifiers import Discriminator, RealFakeHead, Trunk
 from clgen_bench.nets.feature_cache import cached_features
 from clgen_bench.nets.generators import Generator, NoiseToImages
+from clgen_bench.nets.layers import SmoothUpConv, UpConv
 from clgen_bench.nets.timm_models import TimmModel
 
 
@@ -31,6 +32,19 @@ def make_generator(shape: ImageShape, settings: Settings, conditional: bool) -> 
     if settings.generator == PAPER:
         return Generator(shape, settings.width, conditional, shared_value(settings, "smooth_generator"))
     return ChosenGenerator(settings.generator, shape, settings.width, conditional)
+
+
+def unused_settings(settings: Settings, modules: Sequence[nn.Module], classifier: nn.Module) -> list[str]:
+    """Those that the paper's networks lack because they were not built by the two functions above."""
+    unused, gain = [], shared_value(settings, "feature_gain")
+    gains = {each.gain for each in classifier.modules() if isinstance(each, Trunk)}
+    if settings.backbone == PAPER and gain != 1 and gains and gain not in gains:
+        unused.append(f"feature_gain={gain:g}")
+    layers = {type(layer) for each in modules if isinstance(each, Generator) for layer in each.modules()}
+    chequered = UpConv in layers and SmoothUpConv not in layers
+    if settings.generator == PAPER and shared_value(settings, "smooth_generator") and chequered:
+        unused.append("smooth_generator=true")
+    return unused
 
 
 class Backbone(nn.Module):

@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import nn
 
-from clgen_bench import Backbone, Classifier, UserError, load_results, load_run, run
+from clgen_bench import Backbone, Classifier, Generator, UserError, load_results, load_run, run
 from clgen_bench.authoring.check import check
 from clgen_bench.config.registry import STRATEGIES
 from clgen_bench.reports.comparison import compare
@@ -224,6 +224,12 @@ class Thaws(Finetune):
         self.model.requires_grad_(True)
 
 
+class OwnGenerator(Finetune):
+    def build(self):
+        super().build()
+        self.generator = Generator(self.shape, self.settings.width)
+
+
 def test_unlike_networks_have_tables_of_their_own_and_none_holds_a_run_that_did_not_use_them(quick):
     quick("finetune")
     name = quick("finetune", backbone=OWN["backbone"]).read_record()["config"]["backbone"]
@@ -238,6 +244,8 @@ def test_unlike_networks_have_tables_of_their_own_and_none_holds_a_run_that_did_
     ("strategy", "settings", "departure"),
     [
         ("dgm", {"generator": "resnet"}, "did not use the generator resnet"),
+        (BuildsItsOwn, {"feature_gain": 30}, "did not use feature_gain=30"),
+        (OwnGenerator, {"smooth_generator": True}, "did not use smooth_generator=true"),
         ("finetune", {"backbone": "own/nets.py:Loaded"}, "had pretrained weights"),
         (Thaws, {"backbone": OWN["backbone"], "freeze": True}, "did not keep the backbone frozen"),
     ],
@@ -260,3 +268,7 @@ def test_a_strategy_keeps_its_own_settings_of_the_same_names(quick):
     folder = quick(OlderThanTheSettings, backbone=9, freeze=3)
     assert folder.read_record()["measured"]["weights"] == 9 * (28 * 28 + 1)
     assert load_run(folder, OlderThanTheSettings).classes
+
+
+def test_a_discriminator_of_its_own_needs_no_gain(quick):
+    assert departures(quick("dgr", feature_gain=30, smooth_generator=True)) == []
