@@ -91,6 +91,9 @@ class Denoiser(Drawer):
         layers = [*self.net.blocks.modules(), *self.net.inner.modules()]
         return [layer.weight for layer in layers if isinstance(layer, nn.Conv2d)]
 
+    def large_weights(self) -> list[tuple[nn.Module, str]]:
+        return [*super().large_weights(), (self, "layout_label_rows")]
+
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         matrices = set(self.matrices())
         others = [weight for weight in self.parameters() if weight not in matrices]

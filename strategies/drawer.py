@@ -30,15 +30,19 @@ class Drawer(nn.Module):
         shared = {name: weight for name, weight in other.weights().items() if not name.endswith("label_rows")}
         self.load_state_dict(shared, strict=False)
 
+    def large_weights(self) -> list[tuple[nn.Module, str]]:
+        """The owner and the name of each parameter that is worth rounding."""
+        return [(layer, "weight") for layer in self.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+
     def freeze(self, bits: int) -> None:
-        """Below 32 bits, each row of a layer's weights becomes integers and a scale."""
+        """Below 32 bits, each row of the large weights becomes integers and a scale."""
         self.requires_grad_(False)
-        for layer in self.modules():
-            if bits in _INTEGERS and isinstance(layer, nn.Linear | nn.Conv2d):
-                largest = layer.weight.abs().amax(tuple(range(1, layer.weight.dim())), keepdim=True)
-                scale = largest.clamp(min=1e-12) / (2 ** (bits - 1) - 1)
-                layer.register_buffer("weight_scale", scale)
-                layer.weight = nn.Parameter((layer.weight / scale).round().to(_INTEGERS[bits]), False)
+        for owner, name in self.large_weights() if bits in _INTEGERS else []:
+            weight = getattr(owner, name)
+            largest = weight.abs().amax(tuple(range(1, weight.dim())), keepdim=True)
+            scale = largest.clamp(min=1e-12) / (2 ** (bits - 1) - 1)
+            owner.register_buffer(f"{name}_scale", scale)
+            setattr(owner, name, nn.Parameter((weight / scale).round().to(_INTEGERS[bits]), False))
 
     def weights(self) -> dict[str, Tensor]:
         """All in float32."""

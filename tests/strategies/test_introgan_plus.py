@@ -106,6 +106,15 @@ def test_ten_classes_fit_in_the_papers_memory_without_any_image(shape, most):
     assert torch.uint8 not in {tensor.dtype for tensor in tensors}
 
 
+def test_a_class_adds_about_a_byte_a_value_to_a_frozen_denoiser():
+    def size(classes):
+        drawer = Denoiser(ImageShape(3, 32, 32), range(classes), DenoiserSettings())
+        drawer.freeze(8)
+        return sum(tensor.nbytes for tensor in drawer.state_dict().values())
+
+    assert size(3) - size(2) < 1.1 * 4 * 4 * 96
+
+
 @given(st.sampled_from([1, 3]), st.sampled_from([4, 8, 12]), st.integers(1, 6), st.booleans())
 def test_a_value_sees_only_what_is_drawn_before_it(channels, size, radius, guided):
     layout, values = painter.Layout(ImageShape(channels, size, size), radius, guided), channels * size**2
