@@ -10,9 +10,11 @@ import pytest
 from hypothesis import settings
 
 from clgen_bench.cli import main
+from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.files import cache_path
 from tests.support import on_device, write_benchmark
 
+os.fsync = lambda descriptor: None  # no test can cut the power, and waiting for the disk is slow
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -38,6 +40,12 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def fmnist():
+    """The definition keeps its images, which take a second to read and check."""
+    return find_benchmark("fmnist-2cls")
+
+
+@pytest.fixture(scope="session")
 def small_fid(tmp_path_factory):
     """FID settings with a tiny untrained extractor, which needs no download."""
     import timm
@@ -54,6 +62,11 @@ def gpu():
     """The name of a real GPU if there is one, and otherwise of a simulated one."""
     with on_device("cuda") as name:
         yield name
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("clgen_bench.reports.writing._draw", lambda views: {})
 
 
 class Outcome(NamedTuple):

@@ -22,7 +22,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     subprocess.run([*pip, "wheel", *options, "--no-build-isolation", "./source"], check=True)
     (wheel,) = Path().glob("*.whl")
     assert wheel.stat().st_size < 8e6
-    subprocess.run([*pip, "install", *options, "--target", "site", wheel], check=True)
+    subprocess.run([*pip, "install", *options, "--no-compile", "--target", "site", wheel], check=True)
     shutil.rmtree("source")
     packages = {path.name for path in Path("site").iterdir() if not path.name.endswith("-info")}
     assert packages == {"bin", "clgen_bench", "clgen_benchmarks", "clgen_reference", "clgen_strategies"}

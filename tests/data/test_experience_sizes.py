@@ -15,6 +15,7 @@ def test_load_benchmark_takes_sizes_of_its_own(tiny):
         load_benchmark(tiny, classes_per_experience=[4, 1])
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_unlike_sizes_get_separate_folders_and_tables(cli, tiny):
     for sizes in ([], ["--set", "classes_per_experience=[4,1,1]"]):
         assert not cli("run", "--benchmark", tiny, "--strategy", "finetune", "--profile", "smoke", *sizes).code

@@ -90,6 +90,7 @@ def test_an_older_torch_knows_the_processor_too(monkeypatch):
     assert maker in hardware_name(cpu) or not Path("/proc/cpuinfo").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_several_runs_share_one_gpu(inherited_gpu, command, monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 2)
     result = command("sweep", "--seed", "0,1", "--jobs", 2, "--set", "iterations=1")

@@ -103,8 +103,8 @@ def naive(benchmark, plugins, **evaluation):
     return strategy
 
 
-def test_our_stream_replay_and_evaluation_on_avalanches_naive(small_fid):
-    benchmark = load_benchmark("fmnist-2cls", class_order=[0, 1, 8, 9], images_per_class=200)
+def test_our_stream_replay_and_evaluation_on_avalanches_naive(fmnist, small_fid):
+    benchmark = load_benchmark(fmnist, class_order=[0, 1, 8, 9], images_per_class=200)
     (plain := naive(benchmark, [])).train(benchmark.train_stream)
     source = GANSource(benchmark.shape, width=8, steps=250)
     replaying = naive(benchmark, [GenerativeReplay(source)], source=source, fid=FidSettings(**small_fid))
@@ -120,8 +120,8 @@ def test_our_stream_replay_and_evaluation_on_avalanches_naive(small_fid):
     assert [row.iteration for row in plain.evaluator.rows if row.task == 2] == [6, 12, 18, 24]
 
 
-def test_our_memory_and_initialisation_on_avalanches_naive():
-    benchmark = load_benchmark("fmnist-2cls", class_order=[0, 1, 8, 9], images_per_class=200)
+def test_our_memory_and_initialisation_on_avalanches_naive(fmnist):
+    benchmark = load_benchmark(fmnist, class_order=[0, 1, 8, 9], images_per_class=200)
     rows = ClassInitialisation(rows=lambda strategy: strategy.model.classifier.parameters())
     (strategy := naive(benchmark, [ExemplarMemory(when="end", mix="balanced"), rows])).train(benchmark.train_stream)
     assert strategy.evaluator.summary()["final_acc"] > 85

@@ -93,6 +93,7 @@ def test_each_way_of_leaving_the_budget_is_recorded(tiny, strategy, departure):
     assert run(tiny, strategy, profile="smoke").read_record()["measured"]["departures"] == [departure]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_report_flags_it(tiny, cli):
     run(tiny, InnerLoop, profile="smoke")
     honest = run(tiny, "er", profile="smoke").read_record()["measured"]

@@ -26,8 +26,8 @@ SHORT = {"iterations": 10, "evaluations": 5, "average": 0.9, "decay": 0.5, "shif
 
 
 @pytest.fixture(scope="module")
-def benchmark():
-    return load_benchmark("fmnist-2cls", **CLASSES)
+def benchmark(fmnist):
+    return load_benchmark(fmnist, **CLASSES)
 
 
 def own_accuracy(strategy, benchmark):
@@ -39,10 +39,10 @@ def own_accuracy(strategy, benchmark):
 
 
 @pytest.mark.parametrize("name", catalogue.STOCK)
-def test_it_runs_resumes_and_scores_what_its_own_eval_gives(name, benchmark, small_fid):
+def test_it_runs_resumes_and_scores_what_its_own_eval_gives(fmnist, name, benchmark, small_fid):
     reference, settings = f"avalanche:{name}", SHORT | CLASSES | {"fid": small_fid}
     settings |= {"n_inner_steps": 1, "batch_size_mem": 2} if name == "MER" else {}
-    whole = run("fmnist-2cls", reference, profile="smoke", settings=settings, out="whole")
+    whole = run(fmnist, reference, profile="smoke", settings=settings, out="whole")
     record = whole.read_record()
     assert record["summary"]["final_acc"] == pytest.approx(
         own_accuracy(FinishedRun(whole).learner_after(3).as_strategy(), benchmark)
@@ -52,15 +52,15 @@ def test_it_runs_resumes_and_scores_what_its_own_eval_gives(name, benchmark, sma
     assert bool(record["measured"]["departures"]) == (name in ("StreamingLDA", "GenerativeReplay", "SCR", "MER"))
 
     step = 7 if name == "StreamingLDA" else 14
-    assert interrupted("fmnist-2cls", reference, "after_training_iteration", step, **settings).experiences_done == 1
-    run("fmnist-2cls", reference, profile="smoke", settings=settings, out="broken")
+    assert interrupted(fmnist, reference, "after_training_iteration", step, **settings).experiences_done == 1
+    run(fmnist, reference, profile="smoke", settings=settings, out="broken")
     assert_same_run("whole", "broken")
 
 
-def test_replay_keeps_old_classes_and_its_buffer_counts():
+def test_replay_keeps_old_classes_and_its_buffer_counts(fmnist):
     settings = SHORT | CLASSES | {"iterations": 60}
-    naive = run("fmnist-2cls", "avalanche:Naive", profile="smoke", settings=settings).summary
-    replay = run("fmnist-2cls", "avalanche:Replay", profile="smoke", settings=settings | {"mem_size": "60"}).summary
+    naive = run(fmnist, "avalanche:Naive", profile="smoke", settings=settings).summary
+    replay = run(fmnist, "avalanche:Replay", profile="smoke", settings=settings | {"mem_size": "60"}).summary
     assert replay["final_acc"] > naive["final_acc"] + 25
     assert replay["state_bytes"] - naive["state_bytes"] == pytest.approx(60 * (28 * 28 + 8 + 4), abs=100)
 
@@ -91,6 +91,7 @@ class Mine(Replay):
 """
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_users_avalanche_strategy_comes_in_by_its_file(cli, tiny):
     Path("mine.py").write_text(MINE)
     arguments = ("--benchmark", tiny, "--strategy", "mine.py:Mine,avalanche:SI", "--profile", "smoke")

@@ -53,6 +53,7 @@ def smoke(tiny, small_fid):
     return call
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_metrics_change_nothing_else_and_come_out_the_same_whenever_they_are_asked_for(smoke, tiny, small_fid, cli):
     at_once, later = smoke("runs/at-once", ALL), smoke("later")
     summary, plain = at_once.summary, later.read_rows()

@@ -18,8 +18,8 @@ EVERY_CLASS = range(10)
 
 
 @pytest.fixture(scope="module")
-def benchmark():
-    return load_benchmark("fmnist-2cls", images_per_class=1000)
+def benchmark(fmnist):
+    return load_benchmark(fmnist, images_per_class=1000)
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +70,8 @@ def test_any_original_is_found_however_few_and_however_often_it_repeats(count, c
 
 
 @pytest.fixture(scope="module")
-def scores_of():
-    small = load_benchmark("fmnist-2cls", images_per_class=100)
+def scores_of(fmnist):
+    small = load_benchmark(fmnist, images_per_class=100)
     meter = ImageMeter(small, FidSettings(samples=50), torch.device("cpu"))
     meter._facts = lambda *_: {}  # the floors take most of the time
 
@@ -85,10 +85,10 @@ def scores_of():
 
 
 @pytest.fixture(scope="module")
-def new_images():
+def new_images(fmnist):
     """50 of each class that the meter has neither fitted on nor tests on."""
-    known = load_benchmark("fmnist-2cls", images_per_class=100).train_images(EVERY_CLASS).images.flatten(1).numpy()
-    known, whole = set(map(bytes, known)), load_benchmark("fmnist-2cls", images_per_class=200).train_images(EVERY_CLASS)
+    known = load_benchmark(fmnist, images_per_class=100).train_images(EVERY_CLASS).images.flatten(1).numpy()
+    known, whole = set(map(bytes, known)), load_benchmark(fmnist, images_per_class=200).train_images(EVERY_CLASS)
     new = whole[torch.tensor([bytes(image) not in known for image in whole.images.flatten(1).numpy()])]
     return ImageSet.join(new.of_class(label)[:50] for label in EVERY_CLASS)
 

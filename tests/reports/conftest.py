@@ -10,8 +10,3 @@ def add(tmp_path):
     """Fabricates a run below runs/."""
     numbers = count()
     return lambda *arguments, **options: fabricate(tmp_path / f"runs/{next(numbers)}", *arguments, **options)
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr("clgen_bench.reports.writing._draw", lambda views: {})

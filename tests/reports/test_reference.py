@@ -135,6 +135,7 @@ def test_another_fid_leaves_accuracy_comparable(rows):
     ],
     ids=["budget", "data", "split", "order"],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_unlike_runs_are_refused_with_what_the_reference_has(cli, edit):
     own_run(edit)
     result = cli("report", "runs", "--reference")

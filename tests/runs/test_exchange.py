@@ -69,6 +69,7 @@ def test_a_class_has_a_harmless_folder_of_its_own(name, other):
 
 
 @pytest.mark.parametrize("strategy", ["introgan", "dgr", "er"])
+@pytest.mark.usefixtures("no_figures")
 def test_an_exported_run_imports_to_the_same_final_scores(tiny, cli, small_fid, strategy):
     ours = run(tiny, strategy, profile="smoke", order=2, settings=LEARNT | {"fid": small_fid}, out="runs/ours")
     assert cli("export", ours.path, "--out", "outputs").code == 0

@@ -104,6 +104,7 @@ def test_score_refuses_other_data(cli, small_fid, tmp_path):
     assert "not the data that this run was trained on" in cli("score", folder.path).err
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_folder_cannot_name_code_to_run(tiny, cli):
     Path("mine.py").write_text(USER_STRATEGY)
     folder = run(tiny, "mine.py:Mine", profile="smoke")

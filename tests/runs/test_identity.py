@@ -53,6 +53,7 @@ def test_an_imported_file_is_part_of_the_code(how, edit):
     assert before.unknown is None
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_other_code_is_not_reused_resumed_scored_or_pooled(tiny, cli):
     write()
     interrupted(tiny, "mine.py:Mine", "after_update", 14, out="runs/broken")

@@ -128,6 +128,7 @@ def test_prototype_scores_do_not_depend_on_the_scale_of_a_backbones_features():
         torch.testing.assert_close(scores, 12.5 * (features - 1), atol=1e-4, rtol=0)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_pretrained_backbone_is_flagged_saved_once_and_opened_without_its_source(quick, cli, monkeypatch):
     folder = quick("slda", backbone="timm:resnet18.a1_in1k", pretrained=True, freeze=True, backbone_size=16)
     assert departures(folder)[-1] == "had pretrained weights"

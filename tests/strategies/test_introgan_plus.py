@@ -46,8 +46,8 @@ def test_a_label_draws_with_its_own_painter_and_its_own_row():
     assert seen == [[0], [2, 0, 1], [1, 0]]
 
 
-def test_a_painter_learns_which_images_go_with_which_label():
-    benchmark = load_benchmark("fmnist-2cls", images_per_class=100)
+def test_a_painter_learns_which_images_go_with_which_label(fmnist):
+    benchmark = load_benchmark(fmnist, images_per_class=100)
     strategy = trained("introgan-plus", benchmark, 1, iterations=150, hidden=24, lr=5e-3, decay=0.6, bits=32)
     data = benchmark.test_images(range(2))
 
@@ -64,8 +64,8 @@ def test_a_warm_painter_starts_from_the_one_before(warm):
     assert torch.allclose(*(each.weights()["fine.first.weight"] for each in (first, second)), atol=1e-5) == warm
 
 
-def test_a_denoiser_draws_the_class_that_is_asked_for():
-    benchmark = load_benchmark("fmnist-2cls", class_order=["Trouser", "Sneaker"], images_per_class=100)
+def test_a_denoiser_draws_the_class_that_is_asked_for(fmnist):
+    benchmark = load_benchmark(fmnist, class_order=["Trouser", "Sneaker"], images_per_class=100)
     settings = {"drawer": "denoiser", "channels": 4, "sampling_steps": 6, "iterations": 150, "lr": 3e-3, "bits": 8}
     strategy, labels = trained("introgan-plus", benchmark, **settings), torch.arange(2).repeat(20)
     drawn = ImageSet(strategy.draw_bytes(labels, benchmark.shape), labels).floats().flatten(1)

@@ -17,9 +17,9 @@ from tests.support import coded_benchmark, same_tensors, trained, weights_of
 
 
 @pytest.fixture(scope="module")
-def fashion():
+def fashion(fmnist):
     """T-shirts and trousers, then bags and ankle boots."""
-    return load_benchmark("fmnist-2cls", class_order=[0, 1, 8, 9], images_per_class=200)
+    return load_benchmark(fmnist, class_order=[0, 1, 8, 9], images_per_class=200)
 
 
 def learn(name, benchmark, experiences=None, **settings):

@@ -31,11 +31,11 @@ class Witness(SupervisedPlugin):
 @pytest.mark.parametrize(("largest_winograd", "tolerance"), [(0, 1e-2), (cpu.LARGEST, 2e-2)])
 @pytest.mark.parametrize(("name", "settings"), [("introgan", {}), ("mergan-jtr", {}), ("dgr", {"ratio": 0.3})])
 def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
-    name, settings, largest_winograd, tolerance, monkeypatch
+    fmnist, name, settings, largest_winograd, tolerance, monkeypatch
 ):
     monkeypatch.setattr(cpu, "LARGEST", largest_winograd)
     monkeypatch.setattr(cpu, "_QUICK_PRODUCTS", True)
-    benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
+    benchmark = load_benchmark(fmnist, images_per_class=60)
     settings = settings | {"iterations": 1, "precision": "float32"}
     strategy = create_strategy(name, benchmark, profile="paper", settings=settings, device="cpu")
     strategy.plugins.append(witness := Witness(NAIVE[name]))
@@ -50,8 +50,8 @@ def test_a_paper_step_has_the_losses_and_gradients_of_the_equations(
             assert (ours - gradient).norm() <= tolerance * gradient.norm() + 1e-6
 
 
-def test_exemplars_that_no_image_selects_get_no_backward_pass():
-    benchmark = load_benchmark("fmnist-2cls", images_per_class=60)
+def test_exemplars_that_no_image_selects_get_no_backward_pass(fmnist):
+    benchmark = load_benchmark(fmnist, images_per_class=60)
     strategy = create_strategy("introgan", benchmark, profile="smoke", settings={"iterations": 1}, device="cpu")
     passes = []
     strategy.trunk.register_forward_hook(lambda _, given, features: passes.append((len(features), features.grad_fn)))

@@ -82,7 +82,7 @@ def test_with_flip_an_image_of_any_size_has_the_features_of_its_mirror_image(cha
     torch.testing.assert_close(features(data.floats()), features(data.floats().flip(3)), atol=1e-3, rtol=1e-3)
 
 
-def test_it_mirrors_only_where_the_benchmark_allows_it():
-    fashion = load_benchmark("fmnist-2cls", images_per_class=2)
+def test_it_mirrors_only_where_the_benchmark_allows_it(fmnist):
+    fashion = load_benchmark(fmnist, images_per_class=2)
     flips = [create_strategy("slda", each, profile="smoke").settings.flip for each in (fashion, coded_benchmark())]
     assert flips == [True, False]

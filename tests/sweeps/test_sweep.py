@@ -50,6 +50,7 @@ def test_a_sweep_runs_the_product_survives_failures_and_reports(tiny, cli, monke
     assert "6 runs, 4 of them finished" in cli("sweep", "sub/sweep.yaml").out
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_sweep_resumes_what_run_began(tiny, cli):
     Path("settings.yaml").write_text("{iterations: 10, evaluations: 5, average: 0.9, decay: 0.5, shift: 1}")
     arguments = ("sweep", "--benchmark", tiny, "--strategy", "er", "--profile", "smoke", "--config", "settings.yaml")
@@ -165,6 +166,7 @@ def test_each_strategy_has_its_own_settings_and_flags_win_over_them(tiny):
     assert settings({"strategy": "er"}, {"lr": 3}) == [("er", 3, 5)]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_only_the_best_validation_setting_meets_the_test_images(tiny, cli):
     Path("tune.yaml").write_text(TUNING.format(tiny))
     assert cli("sweep", "tune.yaml", "--dry-run").out.count("(validation)") == 6
