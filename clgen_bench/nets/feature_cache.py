@@ -1,6 +1,7 @@
 """The features that a frozen network has computed. They are kept outside it, since they are no part of any state."""
 
 import hashlib
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -12,7 +13,17 @@ _MOST_BYTES = 2**29
 _BATCH = {"cpu": 16, "cuda": 128}
 
 _Known = dict[bytes, Tensor]
-_caches: WeakKeyDictionary[nn.Module, tuple[object, _Known]] = WeakKeyDictionary()
+
+
+class _Cache(NamedTuple):
+    digests: dict[tuple[int, int, int], bytes]
+    """Of each weight, by its number, address and version."""
+    weights: list[Tensor]
+    """Held so that no other values can take those addresses."""
+    known: _Known
+
+
+_caches: WeakKeyDictionary[nn.Module, _Cache] = WeakKeyDictionary()
 
 
 def cached_features(network: nn.Module, images: Tensor) -> Tensor:
@@ -29,10 +40,18 @@ def cached_features(network: nn.Module, images: Tensor) -> Tensor:
 
 
 def _known_to(network: nn.Module) -> _Known:
-    weights = [(weight.data_ptr(), weight._version) for weight in (*network.parameters(), *network.buffers())]
-    if network not in _caches or _caches[network][0] != weights:  # a state has been loaded
-        _caches[network] = weights, {}
-    return _caches[network][1]
+    """Weights often move without changing, as when their average is swapped in. So their values decide."""
+    weights = [*network.parameters(), *network.buffers()]
+    places = {(number, weight.data_ptr(), weight._version): weight for number, weight in enumerate(weights)}
+    last = _caches.get(network, _Cache({}, [], {}))
+    digests = {place: last.digests.get(place) or _digest(weight) for place, weight in places.items()}
+    known = last.known if list(digests.values()) == list(last.digests.values()) else {}
+    _caches[network] = _Cache(digests, [weight.detach() for weight in weights], known)
+    return known
+
+
+def _digest(weight: Tensor) -> bytes:
+    return hashlib.sha256(weight.detach().cpu().double().numpy().tobytes()).digest()
 
 
 def _computed(network: nn.Module, images: Tensor) -> Tensor:

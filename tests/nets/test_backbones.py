@@ -5,12 +5,13 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from clgen_bench import Backbone, ImageShape, Settings, UserError
+from clgen_bench import Backbone, ImageShape, Settings, UserError, run
 from clgen_bench.nets import feature_cache
 from clgen_bench.nets.chosen import make_generator, make_trunk
 from clgen_bench.nets.statistics import untracked
-from tests.support import same_tensors, weights_of
+from tests.support import coded_definition, same_tensors, weights_of
 
 SMALL = ImageShape(3, 8, 8)
 
@@ -99,11 +100,26 @@ def test_frozen_features_are_computed_once_unless_training_changes_the_images(sh
     assert sum(passed) == computed
 
 
+@pytest.mark.parametrize("strategy", ["slda", "er", "avalanche:Naive"])
+def test_a_run_computes_no_frozen_features_twice(strategy, monkeypatch):
+    seen, computed = [], feature_cache._computed
+
+    def recording(network, images):
+        if not is_in_torch_dispatch_mode():  # counting FLOPs bypasses the cache
+            seen.extend(image.tobytes() for image in images.numpy())
+        return computed(network, images)
+
+    monkeypatch.setattr(feature_cache, "_computed", recording)
+    settings = {"backbone": "timm:test_resnet", "freeze": True, "average": 0.9}
+    run(coded_definition(), strategy, profile="smoke", settings=settings, device="cpu")
+    assert len(seen) == len(set(seen)) >= 6 * 8
+
+
 def test_the_cache_follows_new_weights_and_has_a_limit(monkeypatch):
     trunk, images = backbone("timm:test_resnet", freeze=True), torch.randn(5, *SMALL)
     monkeypatch.setattr(feature_cache, "_MOST_BYTES", 3 * 4 * trunk.features)
     before = trunk(images)
-    assert len(feature_cache._caches[trunk.network][1]) == 3
+    assert len(feature_cache._caches[trunk.network].known) == 3
     trunk.start_again()
     assert not torch.isclose(trunk(images), before).all(1).any()
 
