@@ -68,7 +68,7 @@ def _on_intervals(sizes: dict[str, set[int]]) -> str:
 def _on_protocol(view: View, columns: list[Column]) -> Iterator[str]:
     comparison = view.comparison
     if copies := comparison.test_set.copies:
-        yield f"{copies} of the {comparison.test_set.images} scored images are copies of training images."
+        yield f"Copies of training images make up {copies} of the {comparison.test_set.images} scored images."
     if any(entry.reference and entry.title.count(REFERENCE_TAG) for entry in view.entries):
         yield "[ref.]: measured by the clgen-bench project under the same conditions."
     for variant in dict.fromkeys(column.variant for column in columns if column.variant):

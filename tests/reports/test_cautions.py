@@ -97,7 +97,7 @@ def test_a_held_out_fifth_and_its_copies_are_named_in_every_table(add, cli, no_f
     for text in texts:
         assert "scored on a held-out fifth" in text
         assert "test split" not in text
-        assert "12 of the 400 scored images are copies" in text
+        assert "make up 12 of the 400 scored images" in text
     line = csv_lines()["introgan"]
     assert (line["scored_on"], line["test_copies"]) == ("scored on a held-out fifth", "12")
 
