@@ -59,8 +59,12 @@ def test_a_sweep_file_regenerates_each_committed_run():
         profile = profile_of(benchmarks(request.benchmark), request.profile)
         return methods(request.strategy).configure(profile, request.settings).changed
 
+    def identity(request):
+        own_order = "class_order" in request.settings  # such a run records no order's number
+        return [None if key == "order" and own_order else getattr(request, key) for key in IDENTITY]
+
     planned = [
-        ([getattr(request, key) for key in IDENTITY], changed(request))
+        (identity(request), changed(request))
         for file in REFERENCE.glob("sweeps/*.yaml")
         for request in read_sweep(file, {}, {}, []).requests()
     ]
