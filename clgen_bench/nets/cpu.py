@@ -106,16 +106,27 @@ def _on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
 @torch.inference_mode(False)  # or training could not use what an evaluation has cached
 def winograd_bases(size: int, width: int = 5, stride: int = 2) -> tuple[Tensor, ...]:
     """The matrices that take a row of the input, of a kernel of that `width` and of the output to the points."""
-    if (size, width, stride) == (2, 3, 1):  # the kernel can be the product of the other two, which takes a point less
-        return _powers(3, 2).float(), _powers(3, 3).inverse().T.float(), _powers(3, 2).flip(1).float()
-    outputs, parts = -(-size // stride), []
-    padded = F.pad(torch.eye(size, dtype=torch.float64), (0, 0, width // 2, width // 2))
+    pixels, taps, outputs = torch.arange(size), torch.arange(width), torch.arange(-(-size // stride))
+    meet = (pixels[:, None, None] == taps[:, None] - width // 2 + stride * outputs).double()
+    parts = []
     for phase in range(stride):
-        taps = torch.eye(width, dtype=torch.float64)[phase::stride]
-        points = outputs + len(taps) - 1
-        fine = _powers(points, points).inverse().T @ padded[phase::stride][:points]
-        parts.append((fine, _powers(points, len(taps)) @ taps, _powers(points, outputs)))
+        # With the pixels backwards, the terms that meet have degrees of one sum, so any polynomial can be the product.
+        terms = pixels[(phase - width // 2) % stride :: stride].flip(0), taps[phase::stride], outputs
+        rows = [torch.eye(length).double()[chosen] for length, chosen in zip(meet.shape, terms, strict=True)]
+        at_points = _at_points(torch.einsum("abc,ia,jb,kc->ijk", meet, *rows))
+        parts.append([matrix @ chosen for matrix, chosen in zip(at_points, rows, strict=True)])
     return tuple(torch.cat(matrices).float() for matrices in zip(*parts, strict=True))
+
+
+def _at_points(meet: Tensor) -> list[Tensor]:
+    """A matrix for each of three polynomials. With the longest as the product, the fewest points are needed."""
+    product = meet.shape.index(max(meet.shape))
+    meet = meet.movedim(product, -1)
+    points = meet.shape[0] + meet.shape[1] - 1
+    factors = [_powers(points, terms) for terms in meet.shape[:2]]
+    pairs = torch.einsum("pi,pj->ijp", *factors).flatten(0, 1)
+    factors.insert(product, pairs.pinverse() @ meet.flatten(0, 1))
+    return factors
 
 
 def _powers(points: int, terms: int) -> Tensor:
