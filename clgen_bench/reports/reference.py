@@ -1,6 +1,6 @@
 """The scores that install with the package: our own runs, and the IntroGAN paper's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -17,9 +17,10 @@ from clgen_bench.reports.run import RELEASED, Run
 _FOLDER = Path(str(files("clgen_reference")))
 
 
-def reference_runs() -> list[Run]:
+def reference_runs(benchmarks: Container[str] | None = None) -> list[Run]:
     """Each benchmark's are in a folder with its name. The studies, which change settings, are not offered."""
-    runs, _ = find_runs(sorted({file.parents[2] for file in _FOLDER.glob("*/*/*/run.json")} - {_FOLDER / "studies"}))
+    folders = {file.parents[2] for file in _FOLDER.glob("*/*/*/run.json")} - {_FOLDER / "studies"}
+    runs, _ = find_runs(sorted(folder for folder in folders if benchmarks is None or folder.name in benchmarks))
     return [replace(run, reference=True) for run in runs]
 
 
@@ -42,11 +43,10 @@ def _published() -> dict[str, dict[str, float]]:
 
 def matching_reference(runs: Sequence[Run]) -> list[Run]:
     """The reference runs that have the conditions and the class order of one of `runs`."""
-    wanted, offered = {(Conditions.of(run), run.order) for run in runs}, reference_runs()
+    wanted = {(Conditions.of(run), run.order) for run in runs}
+    offered = reference_runs({run.config["benchmark"] for run in runs}) or reference_runs()
     if matching := [run for run in offered if (Conditions.of(run), run.order) in wanted]:
         return matching
-    benchmarks = {run.config["benchmark"] for run in runs}
-    offered = [run for run in offered if run.config["benchmark"] in benchmarks] or offered
     raise UserError(
         f"no reference run has the data, budget and class order of yours, which are {_covered(runs)}. "
         f"The reference has {_covered(offered)}. Use those, or run the baselines yourself and drop --reference"
