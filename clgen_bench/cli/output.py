@@ -33,7 +33,7 @@ def print_scores(folder: RunFolder) -> None:
         rows.append(("state", f"{summary['state_bytes'] / 2**20:.2f} MiB"))
         rows.append(("training", f"{summary['train_seconds']:.0f} s"))
     if copies := record["test_set"]["copies"]:
-        rows.append(("copied images", f"{copies:,} of the {record['test_set']['images']:,} scored are training images"))
+        rows.append(("copies of training images", f"{copies:,} of the {record['test_set']['images']:,} scored"))
     departures = [record["departure"], *(record["measured"] or {}).get("departures", [])]
     rows += [("left the budget", departure) for departure in departures if departure]
     scored = "held-out fifth" if record["test_set"]["held_out"] else f"{config['split']} split"
