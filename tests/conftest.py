@@ -4,17 +4,23 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the tests run in two processes
 if wait := os.environ.get("HF_HUB_ETAG_TIMEOUT"):  # the hub's client overflows on a wait of more than 24 days
     os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(wait), 10**6))
 
+import sys
+from functools import cache
+from importlib.metadata import entry_points
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
 from clgen_bench.cli import main
+from clgen_bench.config import registry
 from clgen_bench.data.benchmarks import find_benchmark
 from clgen_bench.files import cache_path
 from tests.support import on_device, write_benchmark
 
 os.fsync = lambda descriptor: None  # no test can cut the power, and waiting for the disk is slow
+_offered = cache(lambda group, path: entry_points(group=group))  # each search reads every installed package's list
+registry.entry_points = lambda group: _offered(group, tuple(sys.path))
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -22,10 +28,10 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """An empty cache, but for the datasets that the user has fetched."""
-    datasets, cache = cache_path("datasets"), tmp_path_factory.mktemp("cache")
+    datasets, empty = cache_path("datasets"), tmp_path_factory.mktemp("cache")
     if datasets.is_dir():
-        (cache / "datasets").symlink_to(datasets)
-    os.environ["CLGEN_BENCH_CACHE"] = str(cache)
+        (empty / "datasets").symlink_to(datasets)
+    os.environ["CLGEN_BENCH_CACHE"] = str(empty)
 
 
 @pytest.fixture(autouse=True)
