@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from clgen_bench.devices.hardware import hardware_name
 from clgen_bench.nets import patches
 
 LARGEST = 16
@@ -23,8 +24,8 @@ _WIDE = 64
 """From this many channels on, Winograd's method saves more than its transforms cost."""
 _MOST_VALUES = 1_500_000
 """In a batch's patches and their products. More fall out of the processor's cache."""
-_QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512"
-"""With AVX-512, a float32 convolution can do twice as many multiplications a second as a matrix product."""
+_QUICK_PRODUCTS = torch.backends.cpu.get_cpu_capability() != "AVX512" or "Intel" in hardware_name(torch.device("cpu"))
+"""On AMD's AVX-512, a float32 convolution does twice as many multiplications a second as MKL's matrix product."""
 
 
 def down_conv(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
