@@ -48,7 +48,7 @@ def test_classifiers_learn_and_keep_colour_images(name, size):
     ("name", "size", "settings"),
     [
         ("introgan", 32, {"width": 8, "alpha": 3}),
-        ("introgan", 64, {"width": 4, "alpha": 1, "iterations": 250, "generator_lr": 3e-3}),
+        ("introgan", 64, {"width": 4, "alpha": 1, "iterations": 120, "feature_gain": 20}),
         ("mergan-jtr", 32, {"width": 8, "alpha": 3}),
         ("mergan-jtr", 64, {"width": 4, "alpha": 3, "iterations": 120, "noise": 0.3}),
     ],
